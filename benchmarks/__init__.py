@@ -1,0 +1,1 @@
+"""Measurements of speed, accuracy and robustness: python -m benchmarks NAME."""

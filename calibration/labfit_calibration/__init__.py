@@ -1,0 +1,1 @@
+"""Identification of a rig, its twin, and drift tracking."""

@@ -1,0 +1,1 @@
+"""VISA and serial instruments."""

@@ -1,0 +1,1 @@
+"""Train a physical neural network: one optoelectronic neuron with delayed feedback."""

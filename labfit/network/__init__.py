@@ -1,0 +1,1 @@
+"""The mathematics: bases, layers, the loop, its adjoint and losses. No I/O."""

@@ -1,0 +1,102 @@
+"""The loop's signals and the physics that they drive:
+
+response_time · x'(t) = −x(t) + f(a(t)),    a(t) = J(t) + b(t) + Σ_d M_d(t) · x(t − τ_d)
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.floating[Any]]
+Nonlinearity = Literal["sin", "sin2", "tanh"]
+
+
+@dataclass(frozen=True)
+class Physics:
+    """A loop as the model sees it: nominal values, or a calibrated rig's twin."""
+
+    response_time: float
+    delays: tuple[float, ...]
+    high_pass: float = 0.0  # corner in hertz; 0 if DC-coupled
+    noise: float = 0.0  # rms added to x, independent in every cell
+    max_weights: tuple[float, ...] | None = None  # the largest |M_d| that each arm can play
+    nonlinearity: Nonlinearity = "sin"
+    x0: float = 0.0  # the state before the first cycle
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The grid: `cycles` cycles of `cells` cells. On a rig, a cell is a generator sample."""
+
+    cell: float  # seconds
+    cells: int
+    cycles: int
+
+    @property
+    def period(self) -> float:
+        return self.cell * self.cells
+
+    def shifts(self, delays: tuple[float, ...]) -> NDArray[np.float64]:
+        """τ_d − T in cells. A delay within rounding error of the grid is put on it."""
+        return np.round(np.asarray(delays, float) / self.cell - self.cells, 7)
+
+    def support(self, delays: tuple[float, ...]) -> NDArray[np.bool_]:
+        """Where each M_d may act, Eq. (10), rounded inward to whole cells: (delays, cells)."""
+        source = np.arange(self.cells) - self.shifts(delays)[:, None]
+        return (source >= 0) & (source <= self.cells - 1)
+
+
+@dataclass(frozen=True)
+class Signals:
+    """J, b and M_d for a batch of frames, as step functions.
+
+    Each signal has its own number of steps to a cycle, which divides the number of cells.
+    J drives the first cycles and is 0 after them. Unless `periodic`, b and M have a layer for
+    each of the last cycles and are 0 before them. M counts as 0 outside its support.
+    """
+
+    clock: Clock
+    delays: tuple[float, ...]
+    J: Array  # (steps, driven cycles, batch)
+    b: Array  # (layers, steps)
+    M: Array  # (layers, delays, steps)
+    periodic: bool = False  # one layer serves every cycle, as in a Fit-RNN
+
+    @property
+    def batch(self) -> int:
+        return int(self.J.shape[-1])
+
+    def layer_of_cycle(self) -> NDArray[np.int64]:
+        """Negative for a cycle without b and M."""
+        cycles = self.clock.cycles
+        return np.zeros(cycles, np.int64) if self.periodic else np.arange(-cycles, 0) + len(self.b)
+
+    def on_cells(self) -> tuple[Array, Array, Array]:
+        """J (batch, cycles, cells), b (cycles, cells) and M (delays, cycles, cells)."""
+        cells, cycles = self.clock.cells, self.clock.cycles
+        layers = self.layer_of_cycle()
+        used = layers >= 0
+
+        def held(steps: Array) -> Array:
+            return steps.repeat(cells // steps.shape[-1], axis=-1)
+
+        J = np.zeros((self.batch, cycles, cells), self.J.dtype)
+        J[:, : self.J.shape[1]] = held(self.J.T)
+        b = np.zeros((cycles, cells), J.dtype)
+        b[used] = held(self.b)[layers[used]]
+        M = np.zeros((cycles, len(self.delays), cells), J.dtype)
+        M[used] = (held(self.M) * self.clock.support(self.delays))[layers[used]]
+        return J, b, M.swapaxes(0, 1)
+
+
+class Medium(Protocol):
+    """A rig, as the loop layer sees it. Without one, the layer solves the equations."""
+
+    @property
+    def physics(self) -> Physics:
+        """The twin. It may change between shots."""
+
+    def measure(self, signals: Signals) -> Array:
+        """Play the signals. Returns the mean of x over each cell: (batch, cycles, cells)."""

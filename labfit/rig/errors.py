@@ -1,0 +1,19 @@
+"""What can go wrong on a rig."""
+
+from labfit.errors import LabFitError
+
+
+class RigError(LabFitError):
+    """The rig is at fault, and trying again will not help."""
+
+
+class LimitError(RigError):
+    """A signal or set point lies beyond a channel's limits. Nothing was sent."""
+
+
+class Fault(RigError):
+    """An instrument timed out, hung up or lost its settings. A repeated shot may work."""
+
+
+class BadTrace(Fault):
+    """A record is clipped, short or stale, or shows that a channel did not play."""

@@ -1,0 +1,120 @@
+"""What LabFit needs of an instrument. Drivers and the simulated bench implement these.
+
+A shot is: `Generator.load` on every unit, `Oscilloscope.arm`, `Generator.fire` on the leading
+unit, `Oscilloscope.read`. Every call returns or raises in bounded time, `Fault` if a new
+connection might help and `RigError` if not. Volts are those at the instrument's connector.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+FULL_SCALE = 32767
+
+
+@dataclass(frozen=True)
+class Record:
+    """One output's signal, played `repeats` times: `offset + peak * codes / FULL_SCALE` volts."""
+
+    codes: NDArray[np.int16]
+    offset: float
+    peak: float
+    load: float  # ohms
+    repeats: int = 1
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Raw codes. Sample `i` is `offset + gain * codes[i]` volts at `start + step * i` seconds.
+
+    Time counts from the trigger, which marks the generators' first sample.
+    """
+
+    codes: NDArray[Any]
+    gain: float
+    offset: float
+    start: float
+    step: float
+    clipped: bool = False
+
+    def volts(self) -> NDArray[np.float32]:
+        return self.codes * np.float32(self.gain) + np.float32(self.offset)
+
+
+class Instrument(Protocol):
+    identity: str
+
+    def reconnect(self) -> None:
+        """Open a new connection, and assume nothing about the instrument's settings."""
+
+    def close(self) -> None: ...
+
+
+class Source(Instrument, Protocol):
+    """An instrument with outputs."""
+
+    def is_on(self) -> bool:
+        """Ask the instrument whether any output is on."""
+
+    def off(self) -> None:
+        """Turn every output off at once. Any thread may call this at any time."""
+
+
+class Generator(Source, Protocol):
+    memory: int  # samples an output, for a record with all its repeats
+    peak: float  # the most volts that an output gives into 50 ohms
+
+    def load(self, records: Mapping[int, Record], sample_rate: float, leads: bool) -> None:
+        """Upload a record for each numbered output, turn those on, and wait for one trigger.
+
+        The unit that `leads` is triggered by `fire`, and triggers the others and the scope.
+        """
+
+    def fire(self) -> None: ...
+
+
+class Oscilloscope(Instrument, Protocol):
+    memory: int  # points in a record
+    code_type: np.dtype[Any]
+
+    def longest_span(self, min_rate: float) -> float:
+        """The most seconds that one record can hold at `min_rate` or faster."""
+
+    def arm(self, span: float, min_rate: float, low: float, high: float) -> None:
+        """Get ready to record from the trigger for `span` seconds, between two voltages.
+
+        Returns only when a trigger would be caught.
+        """
+
+    def read(self) -> Trace:
+        """Wait for the record that was armed, and fetch it."""
+
+
+class BiasSource(Source, Protocol):
+    def set_voltage(self, volts: float) -> None:
+        """Step to this voltage, with the output on. The rig does the ramping."""
+
+    def voltage(self) -> float: ...
+
+
+class Laser(Source, Protocol):
+    """`off` ends the light and leaves the cooler running."""
+
+    def set_limit(self, amps: float) -> None:
+        """Write the current limit to the controller."""
+
+    def set_current(self, amps: float) -> None:
+        """Step to this current, with the laser on. The rig does the ramping."""
+
+    def current(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class Instruments:
+    generators: Mapping[str, Generator]  # by their names in the rig file; the first leads
+    scope: Oscilloscope
+    bias: BiasSource | None = None
+    laser: Laser | None = None

@@ -1,0 +1,109 @@
+"""The rig file: instruments, channels, nominal values and limits."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from labfit.settings import Amps, Hertz, Ohms, SampleRate, Seconds, Settings, Volts
+
+
+class Nominal(Settings):
+    """What the loop was built to be. Calibration measures what it is."""
+
+    sample_rate: SampleRate = Field(40e6, gt=0)
+    """The generators' sample rate."""
+    response_time: Seconds = Field(200e-9, gt=0)
+    """Time constant of the detector and its filter."""
+    delays: tuple[Annotated[Seconds, Field(gt=0)], ...] = (6.3e-6, 10e-6, 12.3e-6)
+    """The delay of each arm, in the order of the channels M1, M2, ..."""
+    high_pass: Hertz = Field(0, ge=0)
+    """Corner of a high-pass inside the loop; 0 if it is DC-coupled."""
+
+
+class Connection(Settings):
+    address: str
+    """A VISA resource name, or a serial port."""
+    driver: str | None = None
+    """The driver's name. Left out, it is chosen by the instrument's identity."""
+    timeout: Seconds = Field(5, gt=0, le=120)
+    """How long to wait for a reply."""
+
+
+class ScopeSettings(Connection):
+    channel: int = Field(1, ge=1, le=8)
+    """The input that sees the detector."""
+    trigger: int | Literal["external"] = 2
+    """The input that sees the leading generator's trigger output."""
+    trigger_level: Volts = 0.5
+    """Level of the trigger's rising edge."""
+    load: Ohms = Field(1e6, gt=0)
+    """Input impedance of the detector's channel."""
+
+
+class BiasSettings(Connection):
+    min: Volts
+    """Lowest voltage that the modulator's bias port may see."""
+    max: Volts
+    """Highest voltage that the modulator's bias port may see."""
+    start: Volts
+    """Where the bias is set on connecting."""
+
+
+class LaserSettings(Connection):
+    current: Amps = Field(ge=0)
+    """Operating current."""
+    max_current: Amps = Field(gt=0)
+    """Current limit, also written to the controller."""
+
+
+class Channel(Settings):
+    """A generator output and what it drives. Volts are those at the modulator."""
+
+    generator: str
+    """The generator's name in this file."""
+    output: int = Field(ge=1, le=8)
+    """The generator's output number."""
+    load: Ohms = Field(gt=0)
+    """The impedance that the output drives."""
+    gain: float = Field(1, gt=0)
+    """Voltage gain between the generator and the modulator."""
+    rest: Volts = 0
+    """Voltage between records."""
+    min: Volts
+    """Lowest voltage that the modulator may see."""
+    max: Volts
+    """Highest voltage that the modulator may see."""
+    volts_per_weight: Volts = Field(1, gt=0)
+    """For an M channel: roughly the voltage that gives M = 1."""
+
+
+class RigSettings(Settings):
+    """A bench. Channels are J, b, and M1, M2, ... for the arms; without b, J carries J + b."""
+
+    format: Literal[1] = 1
+    """Version of the rig file format."""
+    name: str = "My bench"
+    """Shown in the app and in reports."""
+    simulated: bool = False
+    """Set by `labfit sim serve`, so that results are labelled as simulated."""
+    v_pi: Volts = Field(gt=0)
+    """Roughly the half-wave voltage of the neuron's modulator."""
+    detector_volts: Volts = Field(1, gt=0)
+    """Roughly the oscilloscope's voltage at x = 1."""
+    loop: Nominal
+    generators: dict[str, Connection] = Field(min_length=1)
+    """The first one leads: it triggers the others and the oscilloscope."""
+    scope: ScopeSettings
+    bias: BiasSettings | None = None
+    laser: LaserSettings | None = None
+    channels: dict[str, Channel]
+
+    @property
+    def arms(self) -> list[str]:
+        return [f"M{d + 1}" for d in range(len(self.loop.delays))]
+
+    @model_validator(mode="after")
+    def _check_channels(self) -> Self:
+        if set(self.channels) - {"b"} != {"J", *self.arms}:
+            raise ValueError(f"channels must be J, {', '.join(self.arms)} and optionally b")
+        return self

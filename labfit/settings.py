@@ -1,0 +1,172 @@
+"""Settings: declared once as pydantic fields with units, and kept in TOML files."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import tomlkit
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, core_schema
+from quantiphy import Quantity
+
+from labfit.errors import LabFitError, SettingError
+
+MAX_FILE_BYTES = 1_000_000
+SPELLINGS = {
+    "Hz": ("Hz", "hz"),
+    "S/s": ("S/s", "Sa/s", "SPS", "Hz"),
+    "ohm": ("ohm", "ohms", "Ohm", "Ohms", "Ω", "Ω"),
+    "V": ("V", "v"),
+}
+
+
+def si(value: float, unit: str, digits: int = 4) -> str:
+    """`si(2e-7, "s")` is "200 ns"."""
+    return str(Quantity(value, unit).render(prec=digits - 1, form="si"))
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Marks a float that users write with a unit, such as "200 ns". It is held in SI."""
+
+    symbol: str
+    example: str
+
+    def parse(self, value: object, info: ValidationInfo) -> object:
+        # Only code may give a bare number: a user's `200` could be seconds or nanoseconds.
+        if isinstance(value, int | float) and (info.context is None or value == 0):
+            return value
+        with suppress(ValueError):
+            if isinstance(value, str) and "," not in value:
+                quantity = Quantity(value)
+                if quantity.units in SPELLINGS.get(self.symbol, (self.symbol,)):
+                    return float(quantity)
+        raise ValueError(f'{value!r} needs a value in {self.symbol}, such as "{self.example}"')
+
+    def __get_pydantic_core_schema__(
+        self, source: object, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        return core_schema.with_info_before_validator_function(
+            self.parse,
+            handler(source),
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                lambda value: si(value, self.symbol, digits=13), when_used="json"
+            ),
+        )
+
+
+Seconds = Annotated[float, Unit("s", "200 ns")]
+Hertz = Annotated[float, Unit("Hz", "50 kHz")]
+SampleRate = Annotated[float, Unit("S/s", "40 MS/s")]
+Volts = Annotated[float, Unit("V", "1.5 V")]
+Amps = Annotated[float, Unit("A", "80 mA")]
+Ohms = Annotated[float, Unit("ohm", "50 ohm")]
+
+
+class Settings(BaseModel):
+    """A table of a TOML file. A field's docstring is its description."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: object) -> object:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key).lower(), cls.model_fields, 1)
+                hint = f"use {close[0]!r}" if close else f"use {', '.join(cls.model_fields)}"
+                raise ValueError(f"{key!r} is not a setting; {hint}")
+        return values
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: str = "") -> Self:
+        """Validate what a user wrote, or raise a SettingError that names each setting."""
+        try:
+            return cls.model_validate(values, context="user")
+        except ValidationError as error:
+            raise SettingError(dict(map(_problem, error.errors())), source) from None
+
+    @classmethod
+    def from_toml(cls, text: str, source: str = "") -> Self:
+        try:
+            return cls.parse(tomllib.loads(text), source)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise LabFitError(f"{source or 'The text'} is not valid TOML: {error}.") from None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise LabFitError(f"{path} is over 1 MB, too large for a settings file.")
+            return cls.from_toml(path.read_text(encoding="utf-8-sig"), str(path))
+        except UnicodeDecodeError:
+            raise LabFitError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+        except OSError as error:
+            raise LabFitError(f"Cannot read {path}: {error.strerror}.") from None
+
+    def as_written(self) -> dict[str, Any]:
+        """The values as a user would write them, with units."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def to_toml(self) -> str:
+        return tomlkit.dumps(self.as_written())
+
+    def changed(self, changes: Mapping[str, object]) -> Self:
+        """A copy with dotted keys replaced, as in `{"network.nodes": 50}`."""
+        values = self.as_written()
+        for key, value in changes.items():
+            *tables, last = key.split(".")
+            place: Any = values
+            try:
+                for name in tables:
+                    is_list = isinstance(place, list)
+                    place = place[int(name)] if is_list else place.setdefault(name, {})
+                place[int(last) if isinstance(place, list) else last] = deepcopy(value)
+            except (ValueError, IndexError, TypeError, AttributeError):
+                raise SettingError({key: "there is no such setting."}) from None
+        return self.parse(values)
+
+
+def parse_value(text: str) -> object:
+    """A value typed on a command line: TOML if it is that, or else text such as `200 ns`."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        if text.startswith("[") and text.endswith("]"):  # a shell ate the quotes
+            return [parse_value(item.strip()) for item in text[1:-1].split(",")]
+        return text
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
+    """`["network.nodes=50"]` as changes for `Settings.changed`."""
+    changes = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise LabFitError(f"{assignment!r} has no value. Write it as KEY=VALUE.")
+        changes[key.strip()] = parse_value(text.strip())
+    return changes
+
+
+def _problem(error: ErrorDetails) -> tuple[str, str]:
+    if error["type"] == "value_error":
+        text = str(error["ctx"]["error"])
+    elif error["type"] == "missing":
+        text = "this setting is missing; add it"
+    else:
+        text = f"{error['msg'].replace('Input should', 'must')}, not {error['input']!r}"
+    return ".".join(map(str, error["loc"])), f"{text}."

@@ -1,0 +1,1 @@
+"""Recipes, optimisers, the run loop and its events."""

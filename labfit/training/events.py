@@ -1,0 +1,87 @@
+"""What a run tells its listeners: the terminal, the window and the recorder."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from labfit.events import Event
+from labfit.network.signals import Array, Signals
+
+# "pretraining" runs on a rig's twin; "training" runs on the rig, or on `model`.
+Stage = Literal["pretraining", "training"]
+Metric = Literal["accuracy", "nmse", "mse"]
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    path: Path | None
+    rig: str
+    simulated: bool
+    metric: Metric
+    parameters: int
+
+
+@dataclass(frozen=True)
+class Step(Event):
+    """The mean over the training steps since the last `Step`. On a rig that is one step."""
+
+    stage: Stage
+    step: int  # steps done, counted across stages
+    loss: float
+    score: float  # the run's metric
+
+
+@dataclass(frozen=True)
+class Validated(Event):
+    stage: Stage
+    step: int
+    loss: float
+    score: float
+    outputs: Array  # (examples, scored steps, outputs), in the data's own units
+    targets: Array
+
+
+@dataclass(frozen=True)
+class Snapshot(Event):
+    """One example of a recent step, for plots. The arrays are (cycles, cells)."""
+
+    signals: Signals
+    measured: Array
+    predicted: Array  # by the twin, from the signals alone
+    error: Array  # the error signal Δ(t)
+
+
+@dataclass(frozen=True)
+class Checkpoint(Event):
+    """All that a run needs to go on. Names, shapes and types of the arrays never change."""
+
+    arrays: dict[str, NDArray[Any]]  # "weights/...", "best/..." and "optimiser/..."
+    state: dict[str, Any]  # plain JSON; "step" is the number of steps done
+
+
+@dataclass(frozen=True)
+class Result:
+    run: Path | None
+    rig: str
+    simulated: bool
+    metric: Metric
+    score: float  # on the whole test split
+    calibration_shots: int
+    training_shots: int
+    evaluation_shots: int
+    parameters: int
+    seconds: float
+    examples_per_second: float
+
+    def as_json(self) -> dict[str, Any]:
+        values = asdict(self) | {"run": self.run and str(self.run)}
+        return {f"test_{values.pop('metric')}": values.pop("score"), **values}
+
+
+@dataclass(frozen=True)
+class Finished(Event):
+    result: Result
+    outputs: Array  # for the test split, as in `Validated`
+    targets: Array

@@ -1,0 +1,1 @@
+"""The simulated bench and its instrument emulators."""
