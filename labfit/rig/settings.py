@@ -18,6 +18,8 @@ class Nominal(Settings):
     """The delay of each arm, in the order of the channels M1, M2, ..."""
     high_pass: Hertz = Field(0, ge=0)
     """Corner of a high-pass inside the loop; 0 if it is DC-coupled."""
+    node_time: Seconds = Field(100e-9, gt=0)
+    """Length of a node. A simulated bench's delays are off by a node or two."""
 
 
 class Connection(Settings):
