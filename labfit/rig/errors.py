@@ -11,6 +11,10 @@ class LimitError(RigError):
     """A signal or set point lies beyond a channel's limits. Nothing was sent."""
 
 
+class WrongInstrument(RigError):
+    """A driver reached an instrument that is not one of its models."""
+
+
 class Fault(RigError):
     """An instrument timed out, hung up or lost its settings. A repeated shot may work."""
 

@@ -15,6 +15,11 @@ from numpy.typing import NDArray
 FULL_SCALE = 32767
 
 
+def load_factor(load: float) -> float:
+    """Volts across `load` for each volt that a 50 ohm source would put across 50 ohms."""
+    return 2 * load / (load + 50)
+
+
 @dataclass(frozen=True)
 class Record:
     """One output's signal, played `repeats` times: `offset + peak * codes / FULL_SCALE` volts."""

@@ -23,7 +23,7 @@ class Nominal(Settings):
 
 
 class Connection(Settings):
-    address: str
+    address: str = Field(min_length=1, max_length=300)
     """A VISA resource name, or a serial port."""
     driver: str | None = None
     """The driver's name. Left out, it is chosen by the instrument's identity."""
@@ -34,12 +34,20 @@ class Connection(Settings):
 class ScopeSettings(Connection):
     channel: int = Field(1, ge=1, le=8)
     """The input that sees the detector."""
-    trigger: int | Literal["external"] = 2
+    trigger: Annotated[int, Field(ge=1, le=8)] | Literal["external"] = 2
     """The input that sees the leading generator's trigger output."""
     trigger_level: Volts = 0.5
     """Level of the trigger's rising edge."""
     load: Ohms = Field(1e6, gt=0)
     """Input impedance of the detector's channel."""
+
+    @model_validator(mode="after")
+    def _check_inputs(self) -> Self:
+        if self.trigger == self.channel:
+            raise ValueError("trigger and channel are the same input; give the trigger its own")
+        if self.load not in (50, 1e6):
+            raise ValueError('load must be "50 ohm" or "1 Mohm"')
+        return self
 
 
 class BiasSettings(Connection):
@@ -48,7 +56,15 @@ class BiasSettings(Connection):
     max: Volts
     """Highest voltage that the modulator's bias port may see."""
     start: Volts
-    """Where the bias is set on connecting."""
+    """Where the bias is set before the first shot."""
+    ramp: Seconds = Field(2, ge=0, le=600)
+    """Time to ramp from min to max."""
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        if not self.min <= self.start <= self.max or self.min == self.max:
+            raise ValueError("min must be below max, and start between them")
+        return self
 
 
 class LaserSettings(Connection):
@@ -56,6 +72,14 @@ class LaserSettings(Connection):
     """Operating current."""
     max_current: Amps = Field(gt=0)
     """Current limit, also written to the controller."""
+    ramp: Seconds = Field(2, ge=0, le=600)
+    """Time to ramp from zero to max_current."""
+
+    @model_validator(mode="after")
+    def _check_limit(self) -> Self:
+        if self.current > self.max_current:
+            raise ValueError("current is above max_current; lower it")
+        return self
 
 
 class Channel(Settings):
@@ -78,6 +102,12 @@ class Channel(Settings):
     volts_per_weight: Volts = Field(1, gt=0)
     """For an M channel: roughly the voltage that gives M = 1."""
 
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        if not self.min <= self.rest <= self.max or self.min == self.max:
+            raise ValueError("min must be below max, and rest between them")
+        return self
+
 
 class RigSettings(Settings):
     """A bench. Channels are J, b, and M1, M2, ... for the arms; without b, J carries J + b."""
@@ -92,6 +122,8 @@ class RigSettings(Settings):
     """Roughly the half-wave voltage of the neuron's modulator."""
     detector_volts: Volts = Field(1, gt=0)
     """Roughly the oscilloscope's voltage at x = 1."""
+    retries: int = Field(6, ge=0, le=100)
+    """How often a shot is repeated after a fault, before the run stops."""
     loop: Nominal
     generators: dict[str, Connection] = Field(min_length=1)
     """The first one leads: it triggers the others and the oscilloscope."""
@@ -104,8 +136,27 @@ class RigSettings(Settings):
     def arms(self) -> list[str]:
         return [f"M{d + 1}" for d in range(len(self.loop.delays))]
 
+    @property
+    def connections(self) -> dict[str, Connection]:
+        """Every instrument, by the label that messages use. A label starts with its role."""
+        generators = {f"generator {name}": unit for name, unit in self.generators.items()}
+        every = {"laser": self.laser, **generators, "bias": self.bias, "scope": self.scope}
+        return {label: connection for label, connection in every.items() if connection}
+
     @model_validator(mode="after")
     def _check_channels(self) -> Self:
         if set(self.channels) - {"b"} != {"J", *self.arms}:
             raise ValueError(f"channels must be J, {', '.join(self.arms)} and optionally b")
+        taken: dict[tuple[str, int], str] = {}
+        for name, channel in self.channels.items():
+            if channel.generator not in self.generators:
+                raise ValueError(
+                    f"channels.{name}.generator must be one of {', '.join(self.generators)}, "
+                    f"not {channel.generator!r}"
+                )
+            other = taken.setdefault((channel.generator, channel.output), name)
+            if other != name:
+                raise ValueError(f"channels {other} and {name} share an output; give each its own")
+        if idle := set(self.generators) - {generator for generator, _ in taken}:
+            raise ValueError(f"generators.{min(idle)} drives no channel; remove it")
         return self
