@@ -1,0 +1,134 @@
+"""SIMD values for Numba: one value for each of WIDTH examples, with ordinary arithmetic.
+
+A kernel written with these reads like the equations for one example. The loop's recurrence
+keeps LLVM from vectorising such code by itself.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+WIDTH = 16
+INT = ir.IntType(32)
+
+
+class Lanes(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+class LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        scalar = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(scalar, WIDTH))
+
+
+register_model(Lanes)(LanesModel)
+
+
+def _primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make an intrinsic of a function that emits IR. `result` maps argument types to its type."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def typer(_: Any, *given: Any) -> Any:
+            def codegen(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+                operands = zip(cgutils.unpack_tuple(builder, packed[0]), given, strict=True)
+                return emit(_Emitter(context, builder, _like(*given)), *operands)
+
+            return result(*given)(types.StarArgTuple.from_types(given)), codegen
+
+        return intrinsic(typer)
+
+    return define
+
+
+class _Emitter:
+    """Operands are pairs of an IR value and its Numba type."""
+
+    def __init__(self, context: Any, builder: Any, lanes: Lanes) -> None:
+        self.context, self.builder, self.lanes = context, builder, lanes
+        self.vector = context.get_value_type(lanes)
+
+    def spread(self, operand: Any) -> Any:
+        value, kind = operand
+        if isinstance(kind, Lanes):
+            return value
+        scalar = self.context.cast(self.builder, value, kind, self.lanes.dtype)
+        first = self.builder.insert_element(self.vector(None), scalar, INT(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(INT, WIDTH)(None))
+
+    def address(self, array: Any, index: Any) -> Any:
+        data = self.context.make_array(array[1])(self.context, self.builder, array[0]).data
+        return self.builder.bitcast(self.builder.gep(data, [index[0]]), self.vector.as_pointer())
+
+    def call(self, name: str, result: Any, *values: Any) -> Any:
+        kind = ir.FunctionType(result, [value.type for value in values])
+        name = f"llvm.{name}.v{WIDTH}f{self.lanes.dtype.bitwidth}"
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, values, fastmath=("reassoc", "nsz", "nnan"))
+
+
+def _like(*kinds: Any) -> Lanes:
+    return next(Lanes(kind.dtype) for kind in kinds if hasattr(kind, "dtype"))
+
+
+@_primitive(_like)
+def load(emit: _Emitter, array: Any, index: Any) -> Any:
+    """WIDTH values from a flat index into a contiguous array. Bounds are not checked."""
+    return emit.builder.load(emit.address(array, index), align=4)
+
+
+@_primitive(lambda *_: types.void)
+def store(emit: _Emitter, array: Any, index: Any, value: Any) -> Any:
+    emit.builder.store(emit.spread(value), emit.address(array, index), align=4)
+    return emit.context.get_dummy_value()
+
+
+@_primitive(_like)
+def spread(emit: _Emitter, value: Any, _like_this: Any) -> Any:
+    return emit.spread(value)
+
+
+@_primitive(_like)
+def rounded(emit: _Emitter, value: Any) -> Any:
+    return emit.call("rint", emit.vector, value[0])
+
+
+@_primitive(_like)
+def bounded(emit: _Emitter, value: Any, low: Any, high: Any) -> Any:
+    raised = emit.call("maxnum", emit.vector, value[0], emit.spread(low))
+    return emit.call("minnum", emit.vector, raised, emit.spread(high))
+
+
+@_primitive(lambda lanes: lanes.dtype)
+def total(emit: _Emitter, value: Any) -> Any:
+    scalar = emit.vector.element
+    return emit.call("vector.reduce.fadd", scalar, scalar(0), value[0])
+
+
+def _define(instruction: str, *operators: Any) -> None:
+    @_primitive(_like)
+    def apply(emit: _Emitter, left: Any, right: Any) -> Any:
+        operands = emit.spread(left), emit.spread(right)
+        return getattr(emit.builder, instruction)(*operands, flags=("contract",))
+
+    def implementation(left: Any, right: Any) -> Any:
+        return apply(left, right)
+
+    def choose(left: Any, right: Any) -> Any:
+        return implementation if isinstance(left, Lanes) or isinstance(right, Lanes) else None
+
+    for each in operators:
+        overload(each)(choose)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)
+_define("fdiv", operator.truediv)
