@@ -27,6 +27,7 @@ class Schema(BaseModel, frozen=True):
     input_scale: tuple[float, ...] = (1.0,)
     output_shift: tuple[float, ...] = (0.0,)
     output_scale: tuple[float, ...] = (1.0,)
+    checksum: str = ""  # of a user's values, to recognise the data that was trained on
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,78 @@
+"""The `[data]` table of a recipe."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from labfit.errors import SettingError
+from labfit.settings import Settings
+
+Kind = Literal[
+    "digits",
+    "mnist",
+    "fashion-mnist",
+    "narma10",
+    "santafe",
+    "antiderivative",
+    "ecg200",
+    "table",
+    "series",
+    "signals",
+]
+SIGNALS = ("antiderivative", "ecg200", "signals")
+# A setting that a kind would ignore is refused, so that nobody believes it had an effect.
+ONLY_FOR = {
+    "path": ("mnist", "fashion-mnist", "santafe", "ecg200", "table", "series", "signals"),
+    "target": ("table", "series"),
+    "test": ("digits", "narma10", "antiderivative", "table", "series", "signals"),
+    "samples": SIGNALS,
+    "sequence": ("ecg200", "signals"),
+}
+
+
+class DataSettings(Settings):
+    """What to learn from, and how it is split."""
+
+    kind: Kind = "digits"
+    """A built-in data set, or the kind of your own data: table, series or signals."""
+    path: Path | None = None
+    """The data's file or folder."""
+    target: str | None = None
+    """The name of the column to predict. Left out, it is the last."""
+    validation: float | None = Field(None, gt=0, le=1e6)
+    """Examples that choose the weights to keep: a count, or below 1 a share of the non-test."""
+    test: float | None = Field(None, gt=0, le=1e6)
+    """Examples held out for the final score: a count, or below 1 a share of all."""
+    seed: int = Field(0, ge=0)
+    """Seeds the splits and generated data. The run's own seed never changes them."""
+    washout: int = Field(20, ge=0, le=10_000)
+    """Steps of a series that are played before a window, and not scored."""
+    window: int = Field(30, ge=1, le=10_000)
+    """Scored steps in each window of a series."""
+    samples: int | None = Field(None, ge=2, le=20_000)
+    """How many samples of each signal the network is given. Left out, the data's own."""
+    sequence: bool = False
+    """Feed a signal one sample a step, for a recurrent network."""
+
+    @field_validator("validation", "test")
+    @classmethod
+    def _count_or_share(cls, value: float | None) -> float | None:
+        if value is not None and value > 1 and value % 1:
+            raise ValueError(f"must be a share below 1 or a whole count, not {value}")
+        return value
+
+    @model_validator(mode="after")
+    def _refuse_unused(self) -> Self:
+        for key, kinds in ONLY_FOR.items():
+            if getattr(self, key) and self.kind not in kinds:
+                raise ValueError(f"{key} is for {', '.join(kinds)}; leave it out for {self.kind}")
+        return self
+
+    def existing_path(self, what: str) -> Path:
+        """The path, for a kind that needs one. `what` says what it should name."""
+        path = self.path and self.path.expanduser()
+        if path is None or not path.exists():
+            cause = f"{path} does not exist" if path else f"{self.kind} needs data"
+            raise SettingError({"data.path": f"{cause}. Name {what} with --data."})
+        return path

@@ -1,0 +1,108 @@
+"""What every reader gives: unscaled rows, and which of them belong to each split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labfit.data.dataset import Schema, Values
+from labfit.data.settings import DataSettings
+from labfit.errors import LabFitError
+
+Array = NDArray[Any]
+Rows = NDArray[np.intp]
+Parts = tuple[Rows, Rows, Rows]  # training, validation, test
+MAX_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Source:
+    """A row is an example or, in a series, a step with the value to predict at that step."""
+
+    schema: Schema
+    inputs: Array  # (rows, inputs)
+    targets: Array  # (rows, outputs)
+    parts: Parts
+    # Standardise each column, or all with one number; only subtract one mean; or leave them.
+    scaling: Literal["columns", "together", "centre", "none"]
+
+
+def points(samples: int) -> tuple[float, ...]:
+    return tuple(np.linspace(0, 1, samples).tolist())
+
+
+def count(size: float, total: int) -> int:
+    """A setting that is a count or a share, as a count."""
+    return int(size) if size >= 1 else max(1, round(size * total))
+
+
+def _held_out(key: str, size: float, total: int) -> int:
+    held = count(size, total)
+    if held >= total:
+        raise LabFitError(
+            f"Holding out {held} of {total} examples for {key} leaves none to train on. "
+            f"Give more data, or lower data.{key}."
+        )
+    return held
+
+
+def hold_out(key: str, size: float, rows: Rows, labels: Array, seed: int) -> tuple[Rows, Rows]:
+    """Split `rows` at random into those kept and those held out, each label in proportion."""
+    held = _held_out(key, size, len(rows))
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(rows)
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    _, starts, sizes = np.unique(labels[rows], return_index=True, return_counts=True)
+    rank = np.arange(len(rows)) - np.repeat(starts, sizes)
+    # Spread each label evenly over (0, 1), but with one example that is the last to be taken.
+    place = np.where(rank == 0, 1, (rank - 0.5) / np.repeat(sizes, sizes))
+    rows = rows[np.lexsort((rng.random(len(rows)), place))]
+    return np.sort(rows[held:]), np.sort(rows[:held])
+
+
+def split_at_random(
+    settings: DataSettings, labels: Array, test: float | Rows, validation: float
+) -> Parts:
+    """`test` is the default size of the test split, or the rows that the data set names."""
+    rest = np.arange(len(labels))
+    if isinstance(test, np.ndarray):
+        rest = np.delete(rest, test)
+    else:
+        rest, test = hold_out("test", settings.test or test, rest, labels, settings.seed)
+    size = settings.validation or validation
+    return *hold_out("validation", size, rest, labels, settings.seed), test
+
+
+def split_in_order(settings: DataSettings, rows: int, test: float, validation: float) -> Parts:
+    """For a series: the past trains, and the future tests."""
+    end = rows - _held_out("test", settings.test or test, rows)
+    middle = end - _held_out("validation", settings.validation or validation, end)
+    return np.arange(middle), np.arange(middle, end), np.arange(end, rows)
+
+
+def one_hot(labels: Array, classes: int) -> Values:
+    return np.eye(classes, dtype=np.float32)[labels]
+
+
+def classes_of(labels: Sequence[str], known: Schema | None) -> tuple[tuple[str, ...], Rows]:
+    """The classes' names, those of a trained network if there is one, and each label's number."""
+    found = set(labels)
+    names = known.output_names if known else tuple(sorted(found, key=_natural))
+    if not 2 <= len(names) <= MAX_CLASSES:
+        raise LabFitError(
+            f"The data has {len(names)} different labels, such as {names[0]!r}, but LabFit needs "
+            f"from 2 to {MAX_CLASSES} classes. Check which column or folders hold the labels."
+        )
+    if strangers := found - set(names):
+        raise LabFitError(
+            f"The network was not trained on the class {min(strangers)!r}. "
+            f"Use only its classes: {', '.join(names)}."
+        )
+    number = {name: i for i, name in enumerate(names)}
+    return names, np.array([number[label] for label in labels], dtype=np.intp)
+
+
+def _natural(label: str) -> tuple[int, str]:
+    return (int(label) if label.removeprefix("-").isdecimal() else 0), label
