@@ -26,6 +26,9 @@ class Layout:
     tail: int
     probes: int
     code: int  # seeds the probe frames' J
+    start: int  # where J begins in a probe frame
+    stretch: int  # how long it plays there before b and M begin
+    hold: int  # how long it holds each level
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,68 @@
+"""The bias source: measuring what it does, and keeping the modulator near quadrature with it."""
+
+import math
+from dataclasses import replace
+
+from labfit.events import Notice
+from labfit.rig.player import Player
+from labfit.rig.sampling import wrapped
+from labfit_calibration.experiment import Experiment
+from labfit_calibration.validation import play_silence
+
+# A bias source is slow and coarse, so b(t) corrects until this many radians have gathered.
+HANDOVER = 0.5
+UNCONNECTED = 0.5  # radians: a source that moves the phase less over its range is not used
+
+
+def measure_bias(player: Player, experiment: Experiment) -> dict[str, float]:
+    """Give the player's transfer the bias port's Vπ, and return that value's uncertainty.
+
+    Each step is small enough for the one before to tell how many whole periods it holds.
+    """
+    bench, limits, home = player.bench, player.bench.settings.bias, player.bench.bias
+    assert limits and home is not None
+    far = max(limits.min, limits.max, key=lambda end: abs(end - home))
+    volts, slope, slopes, reach = home, 0.0, [], 0.3 * player.transfer.v_pi
+
+    def move(target: float) -> float:
+        """The phase a volt that going there shows."""
+        expected, before = slope * (target - volts), player.transfer
+        bench.set_bias(target)
+        player.transfer = replace(before, phase=before.phase + expected)
+        error = play_silence(player).reading.error
+        experiment.count()
+        return (expected + error) / (target - volts)
+
+    while volts != far and abs(slope * (volts - home)) < math.pi:
+        target = home + math.copysign(reach, far - home) if reach < abs(far - home) else far
+        slope, volts, reach = move(target), target, 3 * reach
+        slopes = [slope]
+    swing = abs(volts - home)
+    if swing:
+        slopes.append(slope := move(home))
+    if abs(slope) * swing < UNCONNECTED:
+        text = "The bias source hardly moves the operating point, so b(t) alone will hold it."
+        bench.control.emit(Notice(text, warning=True))
+        return {}
+    found = replace(player.transfer, bias=home, bias_v_pi=math.pi / slope)
+    player.transfer = replace(found, bias=limits.start, phase=found.phase_at(limits.start))
+    # The way out and the way back differ by the drift between shots.
+    return {"bias_v_pi": abs(found.bias_v_pi * (slopes[0] / slope - 1))}
+
+
+def recentre(player: Player) -> None:
+    """Let the bias source take the correction over from b(t), a period back if its range ends."""
+    bench, transfer, limits = player.bench, player.transfer, player.bench.settings.bias
+    if not (limits and transfer.bias_v_pi) or bench.bias is None:
+        return
+    correction = wrapped(transfer.phase_at(bench.bias))
+    if abs(correction) < HANDOVER:
+        return
+    target, period = bench.bias - correction * transfer.bias_v_pi / math.pi, transfer.bias_v_pi * 2
+    for volts in (target, target - period, target + period):
+        if limits.min <= volts <= limits.max:
+            if volts != target:
+                text = f"The bias reached its limit and stepped back a period, to {volts:.2f} V."
+                bench.control.emit(Notice(text))
+            bench.set_bias(volts)
+            return

@@ -1,0 +1,80 @@
+"""Naming what is wrong with a rig that cannot be calibrated."""
+
+from collections.abc import Mapping
+
+from labfit.rig.errors import RigError
+from labfit.rig.settings import RigSettings
+from labfit.settings import si
+from labfit_calibration.experiment import Effect
+
+# Chance gives correlations up to about 0.25, and a working channel over 0.5.
+DEAD = 0.33
+
+
+class CalibrationError(RigError):
+    """The rig is not as its file describes it, or does not obey the loop's equation."""
+
+
+def no_response(working: str | None) -> CalibrationError:
+    """J does nothing. `working` is another channel that does drive the neuron."""
+    if working is None:
+        return CalibrationError(
+            "No light reaches the detector: no channel changes the oscilloscope's trace. Check "
+            "that the laser is on, then the fibres and the detector's cable."
+        )
+    if working == "b":
+        return CalibrationError(
+            "J is dead, though b drives the neuron. Check J's output and cable."
+        )
+    return _swapped("J", working, f"{working} drives the neuron and J does not")
+
+
+def check_channels(rig: RigSettings, effects: Mapping[str, Effect]) -> None:
+    """Raise unless b adds to a(t), and each arm weights x at about its stated delay."""
+    live = {name: effect for name, effect in effects.items() if effect.strength >= DEAD}
+    found = {name: effect.delay for name, effect in live.items() if effect.delay}
+    stated = dict(zip(rig.arms, rig.loop.delays, strict=True))
+
+    def near(delay: float, arm: str) -> bool:
+        return abs(delay - stated[arm]) <= max(5 * rig.loop.node_time, 0.02 * stated[arm])
+
+    if adding := [arm for arm in rig.arms if arm in live and arm not in found]:
+        raise _swapped("b", adding[0], f"{adding[0]} drives the neuron, not an arm")
+    if "b" in found:
+        raise _swapped("b", "an arm", f"b weights x from {si(found['b'], 's', 3)} earlier")
+    if dead := [name for name in effects if name not in live]:
+        raise CalibrationError(
+            f"{' and '.join(dead)} {'is' if len(dead) == 1 else 'are'} dead: driving it does not "
+            "change x. Check the generator output, its cable, and the modulator and fibre behind it."
+        )
+    wrong = [arm for arm in rig.arms if not near(found[arm], arm)]
+    for arm in wrong:
+        for other in wrong:
+            if near(found[arm], other):
+                evidence = (
+                    f"{arm} weights the delay of {si(stated[other], 's')}, which is {other}'s"
+                )
+                raise _swapped(arm, other, evidence)
+    if wrong:
+        arm = wrong[0]
+        raise CalibrationError(
+            f"The delay of {arm} measures {si(found[arm], 's', 3)}, far from the stated "
+            f"{si(stated[arm], 's')}. Check its fibre, or correct loop.delays in the rig file."
+        )
+
+
+def check_fit(what: str, residual: float, floor: float) -> None:
+    if not residual**2 <= (3 * floor) ** 2 + 0.025**2:
+        raise CalibrationError(
+            f"The rig does not obey the loop's equation: on {what} the fit misses x by "
+            f"{residual:.3f} rms, where the noise is {floor:.3f}. Check that no amplifier "
+            "saturates, that x is filtered before it is delayed and weighted, and that v_pi and "
+            "loop.response_time in the rig file are roughly right."
+        )
+
+
+def _swapped(one: str, other: str, evidence: str) -> CalibrationError:
+    return CalibrationError(
+        f"The channels {one} and {other} seem to be swapped: {evidence}. Exchange their cables, "
+        "or their outputs in the rig file."
+    )

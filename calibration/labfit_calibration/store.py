@@ -1,0 +1,113 @@
+"""A rig file's past calibrations, and choosing the one to use."""
+
+import hashlib
+import math
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from labfit.errors import LabFitError
+from labfit.events import Control, Notice
+from labfit.folders import folder
+from labfit.rig.bench import Bench
+from labfit.rig.connect import connect
+from labfit.rig.errors import BadTrace
+from labfit.rig.player import Player
+from labfit.rig.settings import Nominal
+from labfit_calibration.calibration import Calibration, new_file
+from labfit_calibration.events import Calibrated
+from labfit_calibration.identify import calibrate
+from labfit_calibration.validation import random_signals, validate
+
+CHECK_SHOTS = 2  # one to find the phase, and one to compare with the twin
+
+
+def history(rig_file: Path) -> list[Path]:
+    """The calibrations that were made of a rig file, oldest first."""
+    return sorted(_shelf(rig_file).glob("*.h5"))
+
+
+def _shelf(rig_file: Path) -> Path:
+    key = hashlib.sha256(os.fsencode(os.path.normcase(rig_file.resolve()))).hexdigest()
+    return folder(f"calibrations/{key[:16]}")
+
+
+def renew(bench: Bench) -> Calibration:
+    """Calibrate afresh, add the result to the rig file's history, and announce it."""
+    calibration = calibrate(bench)
+    if bench.path:
+        name = "".join(filter(str.isdigit, calibration.created.split("+")[0]))
+        try:
+            calibration.save(_shelf(bench.path) / f"{name}.h5")
+        except (LabFitError, OSError) as error:  # no reason to lose the run that needs it
+            bench.control.emit(Notice(f"The calibration is not kept for reuse. {error}", True))
+    bench.control.emit(Calibrated(calibration))
+    return calibration
+
+
+def calibrate_to_file(rig: str, nominal: Nominal, out: Path, control: Control) -> Calibration:
+    """Open a rig, calibrate it and turn it off. A bad `out` is refused before anything is on."""
+    if rig == "model":
+        raise LabFitError("The model needs no calibration. Name a rig file, or sim:bench.")
+    with new_file(out) as file, connect(rig, nominal, control) as bench:
+        calibration = renew(bench)
+        calibration.save(file)
+    return calibration
+
+
+def obtain(bench: Bench, file: Path | Calibration | None = None) -> Calibration:
+    """The calibration to use, whose `shots` are those that this call fired.
+
+    A file that the operator names must agree with the rig. A `Calibration`, or else the rig
+    file's last one, is used if it still agrees and redone if not.
+    """
+    old = Calibration.load(file) if isinstance(file, Path) else file or _last(bench)
+    if old is None:
+        return renew(bench)
+    fits = _same_wiring(bench, old)
+    if fits and (current := _checked(bench, old)):
+        bench.control.emit(Notice(f"The calibration of {old.created[:16]} UTC still holds."))
+        bench.control.emit(Calibrated(current))
+        return current
+    if isinstance(file, Path):
+        cause = "no longer predicts this rig" if fits else "has other channels or another rate"
+        raise LabFitError(
+            f"The calibration {file}, of {old.rig}, {cause}. Leave it out to calibrate afresh."
+        )
+    bench.control.emit(Notice("The last calibration no longer agrees with the rig: redoing it."))
+    fresh = renew(bench)
+    return replace(fresh, shots=fresh.shots + CHECK_SHOTS * fits)
+
+
+def _last(bench: Bench) -> Calibration | None:
+    try:
+        return Calibration.load(history(bench.path)[-1]) if bench.path else None
+    except (IndexError, LabFitError):  # none yet, or one that cannot be read
+        return None
+
+
+def _same_wiring(bench: Bench, calibration: Calibration) -> bool:
+    rig = bench.settings
+    return (
+        len(rig.arms) == len(calibration.transfer.arms)
+        and ("b" in rig.channels) == ("b_v_pi" in calibration.uncertainties)
+        and math.isclose(rig.loop.sample_rate, calibration.sample_rate)
+    )
+
+
+def _checked(bench: Bench, old: Calibration) -> Calibration | None:
+    """The calibration at today's phase and power, if it predicts a fresh shot as it did then."""
+    player = Player(bench, old.transfer, margin=0)  # a dead arm is for calibration to name
+
+    def find_phase() -> bool:
+        try:
+            player.attempt(random_signals(player, 0), "calibration")
+        except BadTrace:
+            return False
+        return True
+
+    if bench.retry(find_phase) and validate(player)[0].residual < math.hypot(
+        1.3 * old.residual, 0.003
+    ):
+        return replace(old, transfer=player.transfer, shots=CHECK_SHOTS)
+    return None
