@@ -5,6 +5,7 @@ unit, `Oscilloscope.read`. Every call returns or raises in bounded time, `Fault`
 connection might help and `RigError` if not. Volts are those at the instrument's connector.
 """
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 FULL_SCALE = 32767
+TRANSCRIPT = logging.getLogger("labfit.transcript")  # drivers log their traffic here, at DEBUG
 
 
 def load_factor(load: float) -> float:

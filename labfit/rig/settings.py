@@ -57,6 +57,8 @@ class BiasSettings(Connection):
     """Highest voltage that the modulator's bias port may see."""
     start: Volts
     """Where the bias is set before the first shot."""
+    max_current: Amps = Field(0.01, ge=0.001, le=5)
+    """Current limit of the bias source."""
     ramp: Seconds = Field(2, ge=0, le=600)
     """Time to ramp from min to max."""
 

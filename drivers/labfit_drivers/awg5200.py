@@ -1,0 +1,99 @@
+"""Tektronix AWG5200 generators. Marker 1 of the lowest output in use is the trigger output."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from labfit.rig.protocols import FULL_SCALE, Record, load_factor
+from labfit_drivers.generator import ScpiGenerator, same
+from labfit_drivers.scpi import Near, Value
+
+MIN_AMPLITUDE = 0.025
+MAX_BLOCK = 200_000_000  # samples: a block's length has at most nine digits
+TRIGGER_PULSE = 1e-6
+MARKER_1 = 1 << 7
+WAITING = 1
+
+
+class Awg5200(ScpiGenerator):
+    models = r"TEKTRONIX,AWG520[248],"
+    peak = 0.375
+
+    def forget(self) -> None:
+        self._role: tuple[float, bool] | None = None
+        self._held: dict[int, Record] = {}
+        self._lengths: dict[int, int] = {}
+
+    @cached_property
+    def memory(self) -> int:
+        return min(int(self.number("WLIS:WAV:LMAX?")), MAX_BLOCK)
+
+    def load(self, records: Mapping[int, Record], sample_rate: float, leads: bool) -> None:
+        super().load(records, sample_rate, leads)
+        if self.is_on():
+            self.send("AWGC:RUN")
+            self.finish()
+            self.poll(lambda: self.number("AWGC:RST?") == WAITING, "did not wait for a trigger")
+
+    def prepare(self, records: Mapping[int, Record], sample_rate: float, leads: bool) -> None:
+        self.send("AWGC:STOP")
+        self.finish()
+        if self._role != (sample_rate, leads):
+            self._set_up(sample_rate, leads)
+        for n, record in records.items():
+            marks = leads and n == min(records)
+            half = record.peak / load_factor(record.load)
+            amplitude = max(np.ceil(2000 * half - 1e-6) / 1000, MIN_AMPLITUDE)
+            name = f'"labfit{n}"'
+            settings: dict[str, Value] = {
+                f"SOUR{n}:DAC:RES": 15 if marks else 16,
+                f"SOUR{n}:CASS:WAV": name,
+                f"SOUR{n}:VOLT": Near(amplitude, 1e-4),
+                f"SOUR{n}:VOLT:OFFS": Near(record.offset / load_factor(record.load), 1e-3),
+                f"SOUR{n}:RMOD": "TRIG",
+                f"SOUR{n}:TINP": "ATR",
+                f"OUTP{n}:WVAL:ANAL:STAT": "FIRS",
+            }
+            if not same(self._held.get(n), record) or self.differences(settings):
+                pulse = round(TRIGGER_PULSE * sample_rate) + 1 if marks else 0
+                self._upload(n, name, record, 2 * half / amplitude, pulse)
+                self.apply(settings)
+                self._held[n] = record
+
+    def fire(self) -> None:
+        self.send("TRIG:IMM ATR")
+
+    def _set_up(self, sample_rate: float, leads: bool) -> None:
+        # No *RST: it would delete the operator's own waveforms.
+        self.forget()
+        self.send("*CLS", *(f"OUTP{n} OFF" for n in self.outputs))
+        if not leads:
+            self.apply({"CLOC:SOUR": "EFIX"})
+            self.send("TRIG:LEV 0.5,ATR", "TRIG:SLOP POS,ATR", "TRIG:IMP 50,ATR")
+        self.send(f"CLOC:SRAT {sample_rate:.12g}")
+        self.finish()
+        self.apply({"OUTP:OFF": False})
+        if wrong := self.differences({"CLOC:SRAT": sample_rate}):
+            raise self.fault(f"cannot play at loop.sample_rate: {wrong}")
+        self._shortest = int(self.number("WLIS:WAV:LMIN?"))
+        self._granule = int(self.number("WLIS:WAV:GRAN?"))
+        self._role = sample_rate, leads
+
+    def _upload(self, n: int, name: str, record: Record, scale: float, pulse: int) -> None:
+        # Repeating a record takes the sequencer, which is an option, so it is written out.
+        values = np.tile(record.codes * np.float32(scale / FULL_SCALE), record.repeats).clip(-1, 1)
+        length = -(-max(len(values), self._shortest) // self._granule) * self._granule
+        if self._lengths.get(n) != length:
+            self.require_no_errors()
+            self.send(f"OUTP{n} OFF", f"WLIS:WAV:DEL {name}")
+            self.errors()  # it complains if there was none
+            self.send(f"WLIS:WAV:NEW {name},{length},REAL")
+            self._lengths[n] = length
+        values = np.pad(values, (0, length - len(values)), "edge").astype("<f4")
+        self.link.write(f"WLIS:WAV:DATA {name},0,{length},", values.tobytes())
+        if pulse:
+            markers = np.zeros(length, np.uint8)
+            markers[: min(pulse, length // 2)] = MARKER_1
+            self.link.write(f"WLIS:WAV:MARK:DATA {name},0,{length},", markers.tobytes())
+        self.finish()

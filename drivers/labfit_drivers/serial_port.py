@@ -1,0 +1,88 @@
+"""What serial instruments share: a port that can be reopened, and an `off` that never queues."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar
+
+import serial
+
+from labfit.rig.errors import Fault, RigError
+from labfit.rig.protocols import TRANSCRIPT
+from labfit.rig.settings import Connection
+
+BUSY = 0.2  # seconds to wait for the port before `off` talks over its user
+
+
+class SerialSource:
+    baud: ClassVar[int]
+    off_command: ClassVar[bytes]
+
+    def __init__(self, connection: Connection) -> None:
+        self.address, self.timeout = connection.address.strip(), connection.timeout
+        if "://" in self.address and not self.address.startswith(("socket://", "rfc2217://")):
+            raise RigError(f"{self.address!r} is not a serial port. Write one such as COM3.")
+        self.lock = threading.RLock()
+        self.port: Any = None
+        try:
+            self.reconnect()
+            self.identity = self.identify()
+        except BaseException:
+            self.close()
+            raise
+
+    def identify(self) -> str:
+        raise NotImplementedError
+
+    def is_on(self) -> bool:
+        raise NotImplementedError
+
+    def turn_off(self) -> None:
+        raise NotImplementedError
+
+    def reconnect(self) -> None:
+        with self.exchange("opening"):
+            self.close()
+            self.port = serial.serial_for_url(
+                self.address, self.baud, timeout=self.timeout, write_timeout=self.timeout
+            )
+
+    def close(self) -> None:
+        with self.lock, suppress(Exception):  # an unplugged adapter cannot be closed
+            self.port.close()
+
+    def off(self) -> None:
+        if self.lock.acquire(timeout=BUSY):
+            self.lock.release()
+        else:  # someone waits for a reply that may never come
+            with suppress(Exception):
+                self.send(self.off_command)
+        with self.lock:
+            with suppress(Fault):
+                self.turn_off()
+                if not self.is_on():
+                    return
+            self.reconnect()
+            self.turn_off()
+            if self.is_on():
+                raise Fault(f"{self.address} did not turn its output off.")
+
+    def send(self, message: bytes) -> None:
+        TRANSCRIPT.debug("%s > %s", self.address, message.decode().strip())
+        self.port.write(message)
+
+    def heard(self, reply: bytes) -> bytes:
+        TRANSCRIPT.debug("%s < %r", self.address, reply)
+        return reply
+
+    @contextmanager
+    def exchange(self, command: str) -> Iterator[None]:
+        with self.lock:
+            try:
+                yield
+            except RigError:
+                raise
+            except Exception as error:  # pyserial lets the platform's own errors through
+                raise Fault(
+                    f"{self.address} failed at {command}: {error}. Check its power, cable and port."
+                ) from error
