@@ -9,7 +9,7 @@ part has its own row, so every loop but the filters' runs over neighbours and ve
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -17,7 +17,11 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 f32, index = np.float32, np.uintp  # an unsigned index spares Numba's test for a negative one
-compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+F = TypeVar("F")
+
+
+def compiled(function: F) -> F:
+    return cast(F, njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function))
 
 
 class Channels(NamedTuple):
@@ -81,7 +85,13 @@ def _play(channels: Channels, c: int, first: int, out: Floats) -> None:
 
 @compiled
 def _argument(
-    loop: Loop, skews: Floats, played: Floats, past: Floats, now: int, part: int, a: Floats
+    loop: Loop,
+    skews: NDArray[np.float64],
+    played: Floats,
+    past: Floats,
+    now: int,
+    part: int,
+    a: Floats,
 ) -> None:
     """a(t) in one part of each sample of a block, which starts at column `now` of `past`."""
     parts, delays, pedestals = loop.parts, loop.delays, loop.pedestals

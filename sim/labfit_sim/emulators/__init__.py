@@ -1,0 +1,1 @@
+"""Instruments as their remote interfaces show them, all wired to one simulated bench."""

@@ -1,0 +1,197 @@
+"""What the oscilloscopes have in common. Input 1 sees the detector, and input 2 the trigger."""
+
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labfit_sim.bench import Burst
+from labfit_sim.emulators import faults, syntax
+from labfit_sim.emulators.rack import SOURCE_OHMS, Message, Pulse
+from labfit_sim.emulators.scpi import Scpi
+from labfit_sim.emulators.syntax import Refused
+from labfit_sim.kernel import Floats
+
+LONGEST_SIMULATED = 100_000_000  # generator samples in one record
+FORCED = Pulse(0, 0, 0)
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Seconds to arm, to start a transfer, and to send one point."""
+
+    arm: float
+    transfer: float
+    point: float
+
+
+@dataclass(frozen=True)
+class Window:
+    """Point `i` lies `start + step * i` seconds after the trigger."""
+
+    start: float
+    step: float
+    points: int
+
+    @property
+    def end(self) -> float:
+        return self.start + self.step * self.points
+
+
+@dataclass(frozen=True)
+class Input:
+    """The converter covers `centre ± span / 2`, in volts as the scope states them."""
+
+    centre: float
+    span: float
+    probe: float
+    ohms: float
+    coupling: str
+    inverted: bool
+
+
+@dataclass(frozen=True)
+class Record:
+    window: Window
+    inputs: dict[int, Input]
+    burst: Burst
+    pulse: Pulse
+    origin: float  # of the window's time, in seconds after the start of the burst
+
+    @cached_property
+    def detector(self) -> Floats:
+        """The true volts, into a high impedance."""
+        window = self.window
+        if max(window.end, window.end - window.start) * self.burst.sample_rate > LONGEST_SIMULATED:
+            raise Refused(-225)
+        return self.burst.detector(self.origin + window.start, window.step, window.points)
+
+    def volts(self, channel: int, points: slice) -> Floats:
+        if channel == 1:
+            volts = self.detector
+        else:
+            times = np.arange(self.window.points) * self.window.step + self.window.start
+            times += self.origin - self.pulse.start
+            high = (channel == 2) & (times >= 0) & (times < self.pulse.width)
+            volts = high * np.float32(self.pulse.volts)
+        setup = self.inputs[channel]
+        gain = setup.probe * (0.5 if setup.ohms == SOURCE_OHMS else 1) * (setup.coupling != "GND")
+        level = volts.mean() if setup.coupling == "AC" else np.float32(0)
+        return (volts[points] - level) * np.float32(-gain if setup.inverted else gain)
+
+
+class Scope(Scpi):
+    channels = 4
+    fault_kinds = faults.KINDS
+    bits: ClassVar[int]
+    speed: ClassVar[Speed]
+    arm_seconds = 2e-3  # even on the quickest link, a trigger straight after arming is lost
+
+    @abstractmethod
+    def window(self) -> Window:
+        """What the next record will cover."""
+
+    @abstractmethod
+    def input(self, channel: int) -> Input: ...
+
+    @abstractmethod
+    def edge(self) -> tuple[float, bool] | None:
+        """The trigger's level at the connector and whether it rises, if its source is cabled."""
+
+    def reset(self) -> None:
+        super().reset()
+        self.record: Record | None = None
+        self.single = self.triggered = False
+        self.ready_at, self.done_at = 0.0, math.inf  # it starts out running
+        self._cut = False
+
+    def start(self, single: bool) -> None:
+        delay = self.speed.arm if self.rack.realistic else self.arm_seconds
+        self.ready_at = self.rack.spend(delay + max(0, -self.window().start))
+        self.single, self.done_at = single, math.inf
+
+    def stop(self) -> None:
+        self.done_at = 0
+
+    @property
+    def state(self) -> str:
+        now = time.monotonic()
+        if now >= self.done_at:
+            return "stopped"
+        if self.done_at < math.inf:
+            return "acquiring"
+        return "arming" if now < self.ready_at else "waiting"
+
+    def hear(self, burst: Burst, pulse: Pulse) -> None:
+        edge = self.edge()
+        if self.state != "waiting" or not edge or not 0 < edge[0] < pulse.volts:
+            return
+        if not self.strikes(faults.MISSED_TRIGGER):
+            self._capture(burst, pulse, pulse.start + (0 if edge[1] else pulse.width))
+
+    def force(self) -> None:
+        if self.state == "waiting":
+            self.rack.play({}, None)
+            assert self.rack.burst
+            self._capture(self.rack.burst, FORCED, 0)
+
+    def _capture(self, burst: Burst, pulse: Pulse, origin: float) -> None:
+        window = self.window()
+        if not (self.record and self.strikes(faults.STALE)):
+            inputs = {n: self.input(n) for n in range(1, self.channels + 1)}
+            self.record = Record(window, inputs, burst, pulse, origin)
+        self.triggered = True
+        if self.single:
+            self.done_at = self.rack.spend(max(0, origin + window.end))
+
+    def held(self, channel: int) -> tuple[Window, Input]:
+        """The axes of the record, which keeps the settings that it was taken with."""
+        if self.record:
+            return self.record.window, self.record.inputs[channel]
+        return self.window(), self.input(channel)
+
+    def codes(self, channel: int, points: slice, width: int) -> NDArray[np.int32]:
+        """Signed codes of `width` bits, and no finer than the converter or the bench's preset."""
+        if not self.record:
+            return np.zeros(0, np.int32)
+        bits = min(width, self.bits, self.rack.bench.truth.preset.bits or width)
+        setup, half = self.record.inputs[channel], 2 ** (bits - 1)
+        levels = self.record.volts(channel, points) - np.float32(setup.centre)
+        levels *= np.float32(2 * half / setup.span)
+        codes: NDArray[np.int32] = (
+            np.rint(levels, out=levels).clip(-half - 1, half).astype(np.int32)
+        )
+        codes <<= width - bits
+        return codes.clip(-(2 ** (width - 1)), 2 ** (width - 1) - 1, out=codes)
+
+    def send(self, codes: NDArray[Any], digits: int, first: bool = True) -> bytes:
+        """A block. A truncated one either owns up to its length or stops in mid-flow."""
+        self.take(first * self.speed.transfer + len(codes) * self.speed.point)
+        if not (len(codes) and self.strikes(faults.TRUNCATED)):
+            return syntax.block(codes.tobytes(), digits)
+        kept = codes[: self.rack.faults.random.randrange(len(codes))]
+        self._cut = self.rack.faults.random.random() < 0.5
+        if not self._cut:
+            return syntax.block(kept.tobytes(), digits)
+        return syntax.block(codes.tobytes(), digits)[: kept.nbytes - codes.nbytes]
+
+    def answer(self, message: Message) -> bytes:
+        reply = super().answer(message)
+        cut, self._cut = self._cut, False
+        return reply[:-1] if cut else reply
+
+
+def ladder(steps: Iterable[float], low: float, high: float) -> list[float]:
+    """These steps in every decade, from `low` to `high`."""
+    values = (float(f"{step}e{decade}") for step in steps for decade in range(-12, 12))
+    return sorted(value for value in values if low <= value <= high)
+
+
+def nearest(value: float, rungs: Iterable[float]) -> float:
+    return min(rungs, key=lambda rung: abs(math.log(rung / value)))

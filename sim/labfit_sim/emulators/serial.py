@@ -1,0 +1,110 @@
+"""A Korad KA3005P on the modulator's bias port, and a Koheron CTL200 on the laser."""
+
+import re
+from io import BufferedIOBase
+
+from labfit_sim.emulators import syntax
+from labfit_sim.emulators.rack import Emulator, Message
+
+KORAD_COMMAND = re.compile(
+    r"([VI]SET1):(\d+\.?\d*)|(OUT|OVP|OCP|BEEP)([01])|([VI](?:SET|OUT)1|STATUS|\*IDN)\?"
+)
+UNKNOWN_COMMAND, BAD_ARGUMENT = 1 << 4, 1 << 5
+
+
+class Korad(Emulator):
+    """Nothing ends a command or a reply, and what it does not understand it ignores."""
+
+    def power_on(self) -> None:
+        self.values = {"VSET1": 0.0, "ISET1": 0.0, "OUT": 0.0}
+        self.stray = b""
+        self.rack.bench.bias_volts = 0
+
+    def read(self, stream: BufferedIOBase) -> Message | None:
+        data = stream.read1()
+        return Message(data.decode("latin-1"), len(data)) if data else None
+
+    def answer(self, message: Message) -> bytes:
+        reply = b""
+        for level, value, flag, state, query in KORAD_COMMAND.findall(message.text):
+            if query:
+                reply += self._query(query)
+            elif flag:
+                self.values[flag] = int(state)
+            elif float(value) <= (31 if level == "VSET1" else 5.1):
+                self.values[level] = round(float(value), 2 if level == "VSET1" else 3)
+            # With a current limit of zero it cannot even charge the bias port.
+            flows = self.values["OUT"] and self.values["ISET1"]
+            self.rack.bench.bias_volts = self.values["VSET1"] if flows else 0
+        self.take((message.size + len(reply)) / 960)
+        return reply
+
+    def _query(self, name: str) -> bytes:
+        if name == "*IDN":
+            self.stray = b"K"  # from now on, a byte of this reply trails that of ISET1?
+            return b"KORAD KA3005P V5.8 SN:00000001"
+        if name == "STATUS":
+            return bytes([bool(self.values["ISET1"]) + 64 * bool(self.values["OUT"])])
+        if name.startswith("V"):
+            return b"%05.2f" % self.values.get(name, self.rack.bench.bias_volts)
+        return b"%05.3f" % self.values.get(name, 0) + self.stray * (name == "ISET1")
+
+    def outputs_on(self) -> list[str]:
+        return [self.name] if self.values["OUT"] else []
+
+
+class Koheron(Emulator):
+    """Each reply is the echo, the value and a prompt. Currents are in mA."""
+
+    def power_on(self) -> None:
+        self.switches = {"lason": 0, "tecon": 1, "lckon": 0, "tprot": 1}
+        self.values = {"ilaser": 0.0, "ilmax": 250.0, "rtset": 10_000.0, "ldelay": 1000.0}
+        self.errors = 0
+        self.rack.bench.laser_amps = 0
+
+    def read(self, stream: BufferedIOBase) -> Message | None:
+        line = stream.readline(syntax.MAX_LINE)
+        return Message(line.decode("latin-1").strip(), len(line)) if line else None
+
+    def answer(self, message: Message) -> bytes:
+        name, _, argument = message.text.partition(" ")
+        if argument:
+            self._set(name, argument.strip())
+        lines = [message.text, self._query(name)] if name else [""]
+        reply = "\r\n".join([*lines, ">>"]).encode("latin-1")
+        self.take((message.size + len(reply)) / 11_520)
+        return reply
+
+    def _set(self, name: str, argument: str) -> None:
+        if name in self.switches and argument in ("0", "1"):
+            self.switches[name] = int(argument)
+        elif name in self.values and syntax.NUMBER.fullmatch(argument) and float(argument) >= 0:
+            self.values[name] = float(argument)
+        elif name in self.switches | self.values:
+            self.errors |= BAD_ARGUMENT
+        self.values["ilaser"] = min(self.values["ilaser"], self.values["ilmax"])
+        self.rack.bench.laser_amps = self.values["ilaser"] * self.switches["lason"] / 1000
+
+    def _query(self, name: str) -> str:
+        bench = self.rack.bench
+        self.errors *= name != "errclr"
+        readings = self.values | {
+            "rtact": self.values["rtset"],
+            "iphd": bench.power,
+            "ilmon": 1000 * bench.laser_amps,
+        }
+        texts = {
+            **{key: f"{value:.3f}" for key, value in readings.items()},
+            **{key: str(value) for key, value in self.switches.items()},
+            "err": f"{self.errors:x}",
+            "errclr": "0",
+            "serial": "SIM0000001",
+            "version": "V0.17",
+            "model": "CTL200-1-B-200",
+        }
+        if name not in texts:
+            self.errors |= UNKNOWN_COMMAND
+        return texts.get(name, "")
+
+    def outputs_on(self) -> list[str]:
+        return [self.name] if self.switches["lason"] else []
