@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -84,7 +84,7 @@ class Calibration:
     floor: float  # rms of x at rest, sampled in the same way
 
     def table(self) -> list[Row]:
-        values = asdict(self.transfer) | {"phase": wrapped(self.transfer.phase)}
+        values = asdict(replace(self.transfer, phase=wrapped(self.transfer.phase)))
         groups = {"": values} | {f"M{d + 1}.": arm for d, arm in enumerate(values["arms"])}
         return [
             Row(prefix.replace(".", " ") + label, group[key], self.uncertainties[name], unit)

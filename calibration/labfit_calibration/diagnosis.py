@@ -1,5 +1,6 @@
 """Naming what is wrong with a rig that cannot be calibrated."""
 
+import math
 from collections.abc import Mapping
 
 from labfit.rig.errors import RigError
@@ -15,18 +16,19 @@ class CalibrationError(RigError):
     """The rig is not as its file describes it, or does not obey the loop's equation."""
 
 
-def no_response(working: str | None) -> CalibrationError:
-    """J does nothing. `working` is another channel that does drive the neuron."""
-    if working is None:
-        return CalibrationError(
-            "No light reaches the detector: no channel changes the oscilloscope's trace. Check "
-            "that the laser is on, then the fibres and the detector's cable."
-        )
-    if working == "b":
-        return CalibrationError(
-            "J is dead, though b drives the neuron. Check J's output and cable."
-        )
-    return _swapped("J", working, f"{working} drives the neuron and J does not")
+def check_neuron(swings: Mapping[str, float]) -> None:
+    """Raise unless J drives the neuron, given the volts of response to each channel alone."""
+    driving = [name for name, swing in swings.items() if swing > 0.7 * max(swings.values())]
+    if "J" in driving:
+        return
+    if arms := [name for name in driving if name != "b"]:
+        raise _swapped("J", arms[0], f"{arms[0]} drives the neuron and J does not")
+    if driving:
+        raise CalibrationError("J is dead, though b drives the neuron. Check J's output and cable.")
+    raise CalibrationError(
+        "No light reaches the detector: no channel changes the oscilloscope's trace. Check that "
+        "the laser is on, then the fibres and the detector's cable."
+    )
 
 
 def check_channels(rig: RigSettings, effects: Mapping[str, Effect]) -> None:
@@ -45,7 +47,7 @@ def check_channels(rig: RigSettings, effects: Mapping[str, Effect]) -> None:
     if dead := [name for name in effects if name not in live]:
         raise CalibrationError(
             f"{' and '.join(dead)} {'is' if len(dead) == 1 else 'are'} dead: driving it does not "
-            "change x. Check the generator output, its cable, and the modulator and fibre behind it."
+            "change x. Check the generator output, its cable, its modulator and its fibre."
         )
     wrong = [arm for arm in rig.arms if not near(found[arm], arm)]
     for arm in wrong:
@@ -63,8 +65,10 @@ def check_channels(rig: RigSettings, effects: Mapping[str, Effect]) -> None:
         )
 
 
-def check_fit(what: str, residual: float, floor: float) -> None:
-    if not residual**2 <= (3 * floor) ** 2 + 0.025**2:
+def check_fit(rig: RigSettings, what: str, residual: float, floor: float) -> None:
+    """Raise if a misfit is more than noise, and a grid as coarse as this rig's, can explain."""
+    grid = 0.05 / (rig.loop.response_time * rig.loop.sample_rate)
+    if not residual <= math.hypot(3 * floor, grid, 0.02):
         raise CalibrationError(
             f"The rig does not obey the loop's equation: on {what} the fit misses x by "
             f"{residual:.3f} rms, where the noise is {floor:.3f}. Check that no amplifier "

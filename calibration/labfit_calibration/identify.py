@@ -23,6 +23,8 @@ from labfit_calibration.validation import play_silence, validate
 V_PI_FACTORS = np.geomspace(0.3, 3.3, 15)  # a wrong load alone makes it half or twice
 LARGEST_WEIGHT = 5  # an arm's curve is explored no further than to where a line would give this
 VALIDATION_SHOTS = 3
+CLEAR_MATCH = 0.8  # a J cable on an arm's modulator also gives a response, but a poorer one
+GRID_ERROR = 0.01  # cells by which the grid may bias a delay or a latency
 
 
 def calibrate(bench: Bench) -> Calibration:
@@ -52,7 +54,7 @@ def _calibrate(experiment: Experiment) -> Calibration:
     # Noise cannot be measured before the arms are nulled; it is what changes from cell to cell.
     for each in fits:
         rough = float(np.std(np.diff(each.measured - each.model, 2))) / 1.5
-        diagnosis.check_fit(f"the shot “{each.label}”", each.residual, rough)
+        diagnosis.check_fit(bench.settings, f"the shot “{each.label}”", each.residual, rough)
 
     player = Player(bench, survey.transfer())
     if bench.settings.bias:
@@ -66,7 +68,7 @@ def _calibrate(experiment: Experiment) -> Calibration:
         checks.append(validate(player))
         experiment.count()
     residual = math.sqrt(np.mean([check.residual**2 for check, _ in checks]))
-    diagnosis.check_fit("fresh shots", residual, floor)
+    diagnosis.check_fit(bench.settings, "fresh shots", residual, floor)
     return Calibration(
         transfer=replace(player.transfer, noise=noise, phase=wrapped(player.transfer.phase)),
         uncertainties=deviations,
@@ -94,10 +96,8 @@ class _Survey:
     def find_neuron(self) -> None:
         """J alone gives Vπ, the filters and the detector, with the arms' leakage as noise."""
         take, v_pi, seen = self._scan("J")
-        if seen.match < MATCH:
-            others = [*self.rig.arms, *(self.rig.channels.keys() & {"b"})]
-            working = (name for name in others if self._scan(name)[2].match >= MATCH)
-            raise diagnosis.no_response(next(working, None))
+        if seen.match < CLEAR_MATCH:
+            self._compare_with_J(take, seen)
         loop = self.rig.loop
         self.values = {
             "v_pi": v_pi,
@@ -108,7 +108,11 @@ class _Survey:
             "dc": float(not loop.high_pass),
         }
         self._add(take, seen)
-        self._fit()
+        # From no high-pass, the fit cannot find a strong one. So start from each kind.
+        corners = {loop.high_pass, 0, 1 / (100 * loop.response_time)}
+        starts = (self.values | {"high_pass": corner} for corner in sorted(corners))
+        fits = [fit(start, self.takes, {"power.0"})[0] for start in starts]
+        self.values = min(fits, key=lambda values: values["gain"] * predict(values, take).residual)
         self._couple(0.5)
 
     def find_channels(self) -> None:
@@ -120,7 +124,12 @@ class _Survey:
             take = self._take(f"J and {name}", {name: swing})
             alone, response_time = predict(self.values, take), self.values["response_time"]
             effects[name] = self.experiment.effect(take.swings[name], alone, response_time)
-        diagnosis.check_channels(self.rig, effects)
+        try:
+            diagnosis.check_channels(self.rig, effects)
+        except diagnosis.CalibrationError:  # every other channel is judged against J
+            take, _, seen = self._scan("J")
+            self._compare_with_J(take, seen)
+            raise
         for name, effect in effects.items():
             if effect.delay is None:
                 self.values |= {"b_v_pi": math.pi / effect.slope, "b_skew": effect.skew}
@@ -163,6 +172,8 @@ class _Survey:
 
     def uncertainties(self) -> Values:
         found = {name: value for name, value in self.deviations.items() if not name[-1].isdigit()}
+        for name in (name for name in found if name.endswith(("delay", "skew"))):
+            found[name] = math.hypot(found[name], GRID_ERROR * self.experiment.cell)
         # The phase that is kept comes from a later shot's probes, which are shorter than a take.
         shorter = math.sqrt(self.experiment.samples / self.experiment.opening)
         return found | {
@@ -191,6 +202,14 @@ class _Survey:
         }
         v_pi = max(responses, key=lambda v_pi: responses[v_pi].match)
         return take, v_pi, responses[v_pi]
+
+    def _compare_with_J(self, take: Take, seen: Response) -> None:
+        scans = {name: self._scan(name)[::2] for name in self.rig.channels if name != "J"}
+        swings = {
+            name: response.match * float(each.trace.volts().std()) * (response.match >= MATCH)
+            for name, (each, response) in (scans | {"J": (take, seen)}).items()
+        }
+        diagnosis.check_neuron(swings)
 
     def _take(self, label: str, swings: dict[str, float]) -> Take:
         v_pi, response_time = self.values["v_pi"], self.values["response_time"]

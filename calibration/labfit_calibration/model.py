@@ -19,6 +19,7 @@ from labfit.rig.transfer import bent
 # Named as in `Transfer`, with "M1.delay" for an arm's and "phase.3" for one shot's. "dc" is 1
 # if a constant reaches the oscilloscope, and 0 behind a high-pass.
 Values = dict[str, float]
+ARM_VALUES = ("slope", "null", "curve", "pedestal", "delay", "skew")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Prediction:
     model: Array
     a: Array
     slopes: dict[str, Array]  # of the model's x, by each free value
+
+    @property
+    def residual(self) -> float:
+        return float(np.std(self.measured - self.model))
 
 
 def predict(values: Values, take: Take, free: Collection[str] = ()) -> Prediction:
@@ -100,9 +105,6 @@ def _argument(values: Values, take: Take, x: Array) -> tuple[Array, dict[str, Ar
         }
     gain = values["gain"]
     return a, slopes | {"offset": -fed[0] / gain, "gain": -fed[1] / gain, f"latency.{n}": fed[2]}
-
-
-ARM_VALUES = ("slope", "null", "curve", "pedestal", "delay", "skew")
 
 
 def fit(values: Values, takes: Sequence[Take], fixed: Collection[str]) -> tuple[Values, Values]:
