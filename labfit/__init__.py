@@ -1,1 +1,34 @@
-"""Train a physical neural network: one optoelectronic neuron with delayed feedback."""
+"""Train a physical neural network: one optoelectronic neuron with delayed feedback.
+
+>>> import labfit
+>>> labfit.train("digits", rig="sim:bench").score  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, which keeps start-up quick and the layers free of cycles.
+_HOMES = {
+    "train": "labfit.training.runs",
+    "resume": "labfit.training.runs",
+    "evaluate": "labfit.training.inference",
+    "predict": "labfit.training.inference",
+    "check_gradients": "labfit.training.checking",
+    "plan_delays": "labfit.training.planning",
+    "Recipe": "labfit.training.recipe",
+    "Trained": "labfit.training.trained",
+    "Run": "labfit.recording.run",
+    "Control": "labfit.events",
+    "LabFitError": "labfit.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'labfit' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

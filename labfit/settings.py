@@ -151,6 +151,13 @@ def parse_value(text: str) -> object:
         return text
 
 
+def as_typed(value: object) -> str:
+    """The inverse of `parse_value`."""
+    array = tomlkit.array()
+    array.append(value)  # inside an array, tables are written on one line
+    return array.as_string()[1:-1]
+
+
 def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
     """`["network.nodes=50"]` as changes for `Settings.changed`."""
     changes = {}

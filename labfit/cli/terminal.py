@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,6 +18,16 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe."),
 ]
+RecipeName = Annotated[
+    str, typer.Argument(metavar="RECIPE", help="A recipe file, or a name from `labfit recipes`.")
+]
+Data = Annotated[Path | None, typer.Option(help="The data's file or folder.")]
+
+
+def changes_of(assignments: list[str] | None) -> dict[str, object]:
+    from labfit.settings import parse_assignments
+
+    return parse_assignments(assignments or ())
 
 
 @contextmanager

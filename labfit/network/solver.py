@@ -104,7 +104,8 @@ class Solution:
         clock, dtype = signals.clock, signals.J.dtype
         if clock.cells % steps or not 0 <= read <= clock.cycles:
             raise ValueError("the signals do not fit their clock")
-        self.signals = signals = on_steps(signals, steps)
+        signals = on_steps(signals, steps)
+        self.physics, self.signals = physics, signals
         self._plan = _plan(physics, clock, steps, signals.layer_of_cycle().tobytes(), dtype)
         J = _padded(signals.J, dtype)
         self._M = np.ascontiguousarray(signals.M, dtype)

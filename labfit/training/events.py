@@ -14,6 +14,10 @@ Stage = Literal["pretraining", "training"]
 Metric = Literal["accuracy", "nmse", "mse"]
 
 
+def describe(metric: Metric, score: float) -> str:
+    return f"accuracy {score:.2%}" if metric == "accuracy" else f"{metric.upper()} {score:.3g}"
+
+
 @dataclass(frozen=True)
 class Started(Event):
     path: Path | None
@@ -25,12 +29,12 @@ class Started(Event):
 
 @dataclass(frozen=True)
 class Step(Event):
-    """The mean over the training steps since the last `Step`. On a rig that is one step."""
+    """The training steps since the last `Step`, which on a rig are one."""
 
     stage: Stage
     step: int  # steps done, counted across stages
     loss: float
-    score: float  # the run's metric
+    score: float  # the run's metric, on the last few batches
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,18 @@ class Result:
     parameters: int
     seconds: float
     examples_per_second: float
+
+    def __str__(self) -> str:
+        where = f"{self.rig} (simulated)" if self.simulated else self.rig
+        shots = (
+            f" Shots: {self.calibration_shots} to calibrate, {self.training_shots} to train, "
+            f"{self.evaluation_shots} to evaluate."
+        )
+        return (
+            f"Test {describe(self.metric, self.score)} on {where}."
+            + (shots if self.evaluation_shots else "")
+            + (f" Run file: {self.run}" if self.run else "")
+        )
 
     def as_json(self) -> dict[str, Any]:
         values = asdict(self) | {"run": self.run and str(self.run)}

@@ -1,0 +1,95 @@
+"""Commands that train a network or run a trained one."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import labfit
+from labfit.cli.terminal import Changes, Data, Json, RecipeName, changes_of, conclude, terminal
+
+if TYPE_CHECKING:
+    from labfit.training.events import Result
+
+RunFile = Annotated[Path, typer.Argument(metavar="RUN.h5", help="A recorded run.")]
+Rig = Annotated[
+    str | None,
+    typer.Option(help="model, sim:PRESET[:UNIT] or a rig file. Default: the recipe's or run's."),
+]
+CalibrationFile = Annotated[
+    Path | None, typer.Option(help="Use this calibration instead of making one.")
+]
+
+
+def train(
+    recipe: RecipeName,
+    rig: Rig = None,
+    data: Data = None,
+    out: Annotated[Path | None, typer.Option(help="The run file. Default: a new one here.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Default: the recipe's.")] = None,
+    changes: Changes = None,
+    calibration: CalibrationFile = None,
+    as_json: Json = False,
+) -> None:
+    """Train a recipe on a rig, and record the run."""
+    with terminal() as control:
+        result = labfit.train(
+            recipe,
+            rig,
+            data=data,
+            out=out,
+            seed=seed,
+            changes=changes_of(changes),
+            calibration=calibration,
+            control=control,
+        )
+    _conclude(result, as_json)
+
+
+def resume(run: RunFile, rig: Rig = None, data: Data = None, as_json: Json = False) -> None:
+    """Go on with a run that was stopped, killed or failed."""
+    with terminal() as control:
+        result = labfit.resume(run, rig, data=data, control=control)
+    _conclude(result, as_json)
+
+
+def evaluate(
+    run: RunFile,
+    rig: Rig = None,
+    data: Data = None,
+    changes: Changes = None,
+    calibration: CalibrationFile = None,
+    as_json: Json = False,
+) -> None:
+    """Score a run's network on the test split, or on other data."""
+    with terminal() as control:
+        result = labfit.evaluate(
+            run,
+            rig,
+            data=data,
+            changes=changes_of(changes),
+            calibration=calibration,
+            control=control,
+        )
+    _conclude(result, as_json)
+
+
+def predict(
+    run: RunFile,
+    inputs: Annotated[Path, typer.Argument(metavar="INPUT", help="New examples.")],
+    out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where the outputs go.")],
+    rig: Rig = None,
+    calibration: CalibrationFile = None,
+    as_json: Json = False,
+) -> None:
+    """Write a run's outputs for new examples."""
+    with terminal() as control:
+        columns = labfit.predict(
+            run, inputs, rig, out=out, calibration=calibration, control=control
+        )
+    rows = len(next(iter(columns.values())))
+    conclude(f"Wrote {rows} predictions to {out}.", {"out": str(out), "rows": rows}, as_json)
+
+
+def _conclude(result: "Result", as_json: bool) -> None:
+    conclude(str(result), result.as_json(), as_json)

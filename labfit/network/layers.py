@@ -1,0 +1,138 @@
+"""The layers n, n1, n2 and o, which are one layer with or without a basis on each side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from labfit.network.bases import Basis, Map, Space, analysis, synthesis
+from labfit.network.settings import Activation
+from labfit.network.signals import Array
+from labfit.network.threads import matmul
+
+# g(z), and its slope from z and g(z).
+ACTIVATIONS: dict[Activation, tuple[Callable[[Array], Array], Callable[[Array, Array], Any]]] = {
+    "identity": (lambda z: z, lambda z, g: 1.0),
+    "tanh": (np.tanh, lambda z, g: 1 - g * g),
+    "sin": (np.sin, lambda z, g: np.cos(z)),
+}
+
+
+@dataclass
+class Parameter:
+    """Coefficients of weight functions, with the basis (or None) along each axis.
+
+    An axis in `integrated` is one that the layer integrates over: along it the functions are
+    the basis's, each divided by its ∫ φ².
+    """
+
+    value: Array
+    bases: tuple[Basis | None, ...]
+    decays: bool = True
+    integrated: tuple[int, ...] = ()
+    gradient: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.gradient = np.zeros_like(self.value)
+
+    def gram(self, axis: int) -> Array | None:
+        """The inner products of the functions along an axis."""
+        basis = self.bases[axis]
+        if basis is None:
+            return None
+        scale = basis.masses() if axis in self.integrated else np.ones(1)
+        gram: Array = basis.gram() / np.outer(scale, scale)
+        return gram
+
+
+@dataclass(frozen=True)
+class Pass:
+    """How to run forward."""
+
+    scored: int = 1  # the last steps, whose outputs count
+    rng: np.random.Generator | None = None  # for the loop's noise, and dropout
+    training: bool = False
+
+
+def random_coefficients(
+    rng: np.random.Generator, shape: tuple[int, ...], basis: Basis | None, rms: float, dtype: Any
+) -> Array:
+    """Coefficients of random functions of about this rms."""
+    spread = rms if basis is None or basis.local else rms / np.sqrt(basis.size)
+    return rng.normal(0, spread, shape).astype(dtype)
+
+
+class Dense:
+    """σ ↦ scale · g(T[σ] + β), on values of shape (size, steps, batch).
+
+    A function comes in as its integrals against `takes`, and goes out as a sum of `gives`.
+    """
+
+    def __init__(
+        self,
+        source: Space,
+        target: Space,
+        takes: Basis | None,
+        gives: Basis | None,
+        activation: Activation,
+        scale: float,
+        init: float,
+        rng: np.random.Generator,
+        dtype: Any,
+    ) -> None:
+        self.source, self.target, self.takes, self.gives = source, target, takes, gives
+        self.activation, self.scale = activation, scale
+        self.dropout = 0.0
+        self._analysis = analysis(takes, source, dtype) if takes else ()
+        self.render = synthesis(gives, target, dtype) if gives else Map(None, dtype)
+        variables = len(self._analysis) or 1
+        columns = (takes.size,) * variables if takes else (source.size,)
+        rows = gives.size if gives else target.size
+        # A smooth function's integrals against a global basis are small after the first few.
+        terms = np.prod(columns) if takes is None or takes.local else 1
+        w = random_coefficients(rng, (rows, *columns), gives, init / np.sqrt(terms), dtype)
+        self.w = Parameter(w, (gives, *[takes] * variables), integrated=(1, 2))
+        self.bias = Parameter(np.zeros(rows, dtype), (gives,), decays=False)
+        self.parameters = {"w": self.w, "bias": self.bias}
+
+    def features(self, values: Array) -> Array:
+        """What the weights multiply: (features, steps × batch)."""
+        flat = values.reshape(len(values), -1)
+        if len(self._analysis) == 2:
+            rows, columns = map(len, self.source.points)
+            half = self._analysis[0](flat.reshape(rows, -1)).reshape(-1, columns, flat.shape[1])
+            return self._analysis[1](half).reshape(-1, flat.shape[1])
+        return self._analysis[0](flat) if self._analysis else flat
+
+    def forward(self, values: Array, how: Pass) -> Array:
+        features = self.features(values)
+        self._kept = None
+        if how.training and how.rng and self.dropout:
+            kept = how.rng.random(features.shape, np.float32) >= self.dropout
+            self._kept = kept * features.dtype.type(1 / (1 - self.dropout))
+            features = features * self._kept
+        self.seen = features
+        z = matmul(self.w.value.reshape(len(self.w.value), -1), features)
+        z += self.bias.value[:, None]
+        self._z = self.render(z)
+        self._g = ACTIVATIONS[self.activation][0](self._z)
+        scaled = self._g if self.scale == 1 else self.scale * self._g
+        return scaled.reshape(-1, *values.shape[1:])
+
+    def backward(self, gradient: Array, first: bool) -> Array:
+        """Set the parameters' gradients. Unless this is the `first` layer, return the input's."""
+        error = gradient.reshape(len(gradient), -1) * self.scale
+        error *= ACTIVATIONS[self.activation][1](self._z, self._g)
+        error = self.render.back(error)
+        w = self.w.value.reshape(len(error), -1)
+        matmul(error, self.seen.T, self.w.gradient.reshape(w.shape))
+        error.sum(1, out=self.bias.gradient)
+        if first:
+            return gradient
+        error = matmul(w.T, error)
+        if self._kept is not None:
+            error *= self._kept
+        if self._analysis:
+            error = self._analysis[0].back(error)
+        return error.reshape(-1, *gradient.shape[1:])

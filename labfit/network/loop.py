@@ -1,0 +1,145 @@
+"""The loop as a layer: the function J goes in, and the function x comes out."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from labfit.errors import SettingError
+from labfit.network.bases import Basis, Space, dense, synthesis
+from labfit.network.layers import Parameter, Pass, random_coefficients
+from labfit.network.projection import Projection
+from labfit.network.settings import NetworkSettings
+from labfit.network.signals import Array, Clock, Medium, Physics, Signals
+from labfit.network.solver import Solution, on_steps, with_steps
+
+HEADROOM = 1 - 1e-5  # so that rounding never carries a weight past what an arm can play
+
+
+class Loop:
+    """Runs on its `medium`, a rig, or without one on the equations of its `physics`.
+
+    Signals hold over `steps` steps a cycle: the nodes if every basis allows, or else the cells.
+    """
+
+    def __init__(
+        self,
+        settings: NetworkSettings,
+        physics: Physics,
+        cells: int,
+        neighbours: list[Basis],
+        rng: np.random.Generator,
+        dtype: Any,
+    ) -> None:
+        self.settings, self.physics, self.cells = settings, physics, cells
+        self.medium: Medium | None = None
+        self.limited = False  # whether the rig has had to play weights short of their values
+        if cells % settings.error_grid:
+            problem = f"must divide the {cells} cells of a cycle."
+            raise SettingError({"network.error_grid": problem})
+        weights = Basis.parse(settings.weight_basis, settings.nodes)
+        bias = Basis.parse(settings.bias_basis, settings.nodes)
+        bases = [weights, bias, *neighbours]
+        steps = math.lcm(*(basis.size for basis in bases))
+        stepped = bool(neighbours) and all(basis.kind == "step" for basis in bases)
+        self.space = Space(steps if stepped and cells % steps == 0 else cells, function=True)
+
+        layers, arms = 1 if settings.recurrent else settings.cycles - 1, len(physics.delays)
+        rms = settings.weight_init / math.sqrt(arms or 1)
+        M = random_coefficients(rng, (layers, arms, weights.size), weights, rms, dtype)
+        self.M = Parameter(M, (None, None, weights))
+        self.b = Parameter(np.zeros((layers, bias.size), dtype), (None, bias), decays=False)
+        self.parameters = {"M": self.M, "b": self.b}
+        self._render_M, self._render_b = (synthesis(f, self.space, dtype) for f in (weights, bias))
+        harmonics = settings.bandwidth and int(settings.bandwidth * settings.period + 1e-9)
+        self._project_M, self._project_b = (
+            Projection(basis, cells, None if harmonics is None else int(harmonics))
+            for basis in (weights, bias)
+        )
+        self.project()
+
+    def clock(self, cycles: int) -> Clock:
+        return Clock(self.settings.period / self.cells, self.cells, cycles)
+
+    def project(self) -> None:
+        """Bring b and M_d onto what the settings allow and the rig can play now."""
+        settings, dtype = self.settings, self.M.value.dtype
+        if self.medium:
+            self.physics = self.medium.physics
+        playable = np.array(self.physics.max_weights or [np.inf])[:, None] * HEADROOM
+        high = np.minimum(settings.max_weight, playable).astype(dtype)
+        self._project_M(self.M.value, high * (0 if settings.non_negative else -1), high)
+        high = np.array(settings.max_bias, dtype)
+        self._project_b(self.b.value, -high, high)
+
+    def idle_coefficients(self) -> int:
+        """How many coefficients of M_d lie wholly outside its support."""
+        support = self.clock(1).support(self.physics.delays)
+        used = with_steps(support.astype(float), self.space.size, 1).T
+        if self._render_M.matrix is not None:
+            used = dense(abs(self._render_M.matrix).T @ used)
+        return len(self.M.value) * int((used == 0).sum())
+
+    def signals(self, J: Array) -> Signals:
+        def rendered(render: Any, coefficients: Array) -> Array:
+            rows = render(coefficients.reshape(-1, coefficients.shape[-1]).T).T
+            return np.array(rows, order="C").reshape(*coefficients.shape[:-1], self.space.size)
+
+        recurrent = self.settings.recurrent
+        clock = self.clock(J.shape[1] if recurrent else self.settings.cycles)
+        b, M = rendered(self._render_b, self.b.value), rendered(self._render_M, self.M.value)
+        return Signals(clock, self.physics.delays, J, b, M, recurrent)
+
+    def forward(self, J: Array, how: Pass) -> Array:
+        if not self.medium:
+            self.solution = Solution(self.physics, self.signals(J), how.scored, rng=how.rng)
+            return self.solution.out
+        # Drift may have lowered the limits for now. That must not wear down the weights.
+        M = self.M.value.copy()
+        self.project()
+        signals = self.signals(J)
+        self.limited |= not np.allclose(M, self.M.value, rtol=0.02, atol=0.01)
+        self.M.value[:] = M
+        self.solution = Solution(self.physics, signals, how.scored, self.medium.measure(signals))
+        return self.solution.out
+
+    def backward(self, gradient: Array, first: bool) -> Array:
+        self.asked = gradient
+        d_J, d_b, d_M = self._adjoint(gradient)
+        for parameter, render, d in (self.b, self._render_b, d_b), (self.M, self._render_M, d_M):
+            rows = render.back(d.reshape(-1, d.shape[-1]).T).T
+            parameter.gradient[:] = rows.reshape(parameter.value.shape)
+        return d_J
+
+    def _adjoint(self, gradient: Array) -> tuple[Array, Array, Array]:
+        factor, truncation = self.settings.error_grid, self.settings.truncation
+        if factor == 1:
+            return self.solution.adjoint(gradient, truncation)
+        # Remark 1: solve for the error signal on a coarser grid, and hold it in between.
+        fine, steps = self.solution.signals, self.space.size
+        clock = Clock(fine.clock.cell * factor, self.cells // factor, fine.clock.cycles)
+        coarse = math.gcd(steps, clock.cells)
+        signals = replace(on_steps(fine, coarse), clock=clock)
+        x = with_steps(self.solution.x, clock.cells, 2)
+        solution = Solution(self.physics, signals, gradient.shape[1], x)
+        ratio = steps // coarse
+        d_J, d_b, d_M = solution.adjoint(with_steps(gradient, coarse, 0) * ratio, truncation)
+        return (
+            with_steps(d_J, steps, 0) / ratio,
+            with_steps(d_b, steps, 1) / ratio,
+            with_steps(d_M, steps, 2) / ratio,
+        )
+
+    def example(self) -> tuple[Signals, Array, Array, Array]:
+        """The last step's first example: signals, and (cycles, cells) of x, the model's x and Δ.
+
+        Δ is the derivative of that example's loss by a, with time counted in cycles.
+        """
+        whole, physics, cells = self.solution.signals, self.solution.physics, self.cells
+        signals = replace(whole, J=whole.J[..., :1].copy())
+        x = self.solution.x[:1]
+        driven = replace(signals, J=np.ascontiguousarray(signals.on_cells()[0].T))
+        asked = with_steps(self.asked[..., :1], cells, 0) * (whole.batch * self.space.size)
+        error = Solution(physics, driven, asked.shape[1], x).adjoint(asked)[0]
+        return signals, x[0], Solution(physics, signals).x[0], error[..., 0].T

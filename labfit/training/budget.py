@@ -1,0 +1,84 @@
+"""What a run will cost, and whether it can be done at all, before any output turns on."""
+
+import math
+from dataclasses import dataclass
+
+from labfit.data.dataset import Dataset, Schema, Split
+from labfit.errors import LabFitError, SettingError
+from labfit.network.chain import Network
+from labfit.network.layers import Dense
+from labfit.rig.frames import shot_samples
+from labfit.training.plant import Plant
+from labfit.training.recipe import Recipe
+
+CALIBRATION_SHOTS = 60  # at most
+POINTS_PER_SAMPLE = 3  # an oscilloscope's rate is the first that is twice the generator's
+MAX_BATCH_CELLS = 1_000_000_000  # 8 GB of x and f'(a)
+
+
+@dataclass(frozen=True)
+class Budget:
+    shots: int  # of all kinds
+    shot_samples: int  # on each generator output, for a whole mini-batch
+    disk_bytes: int
+
+
+def budget_of(plant: Plant, network: Network, dataset: Dataset) -> Budget:
+    """Estimates, on the high side. Refuses what cannot run."""
+    recipe, bench, loop = plant.recipe, plant.bench, network.loop
+    check_fit(recipe, network, dataset.schema, dataset.train, on_rig=bool(bench))
+    disk = 40 * network.values.size + 16 * dataset.test.targets.size
+    if not (loop and bench):
+        return Budget(0, 0, disk)
+    settings, recurrent = recipe.in_loop, recipe.network.recurrent
+
+    def samples(split: Split, batch: int) -> int:
+        clock = loop.clock(split.inputs.shape[1] if recurrent else recipe.network.cycles)
+        if (frame := shot_samples(clock, recurrent, 1, plant.physics)) > bench.capacity:
+            problem = (
+                f"one example needs {frame:,} samples, but the instruments' memory holds "
+                f"{bench.capacity:,}; use fewer nodes or cycles, or a shorter data.window."
+            )
+            raise SettingError({"network": problem})
+        return shot_samples(clock, recurrent, min(batch, len(split)), plant.physics)
+
+    validations = min(settings.validations + settings.pretrain, settings.shots)
+    batches = [
+        (dataset.train, settings.shots),
+        (dataset.validation, validations * math.ceil(len(dataset.validation) / settings.batch)),
+        (dataset.test, math.ceil(len(dataset.test) / settings.batch)),
+    ]
+    shots = CALIBRATION_SHOTS * settings.calibrate
+    for split, count in batches:
+        length = samples(split, settings.batch)
+        shots += count * math.ceil(length / bench.capacity)
+        if settings.keep_every:
+            size = POINTS_PER_SAMPLE * bench.instruments.scope.code_type.itemsize + 1
+            disk += count * length * size // settings.keep_every
+    return Budget(shots, samples(dataset.train, settings.batch), disk)
+
+
+def check_fit(recipe: Recipe, network: Network, schema: Schema, train: Split, on_rig: bool) -> None:
+    """Refuse settings that do not suit each other or the data."""
+    settings, readout, steps = recipe.network, network.layers[-1], train.inputs.shape[1]
+    if network.loop and steps > 1 and not settings.recurrent:
+        raise SettingError({"network.recurrent": "must be true, because the data are sequences."})
+    if any(recipe.training.distortion.model_dump().values()) and not schema.image:
+        raise SettingError({"training.distortion": "only images can be distorted; remove it."})
+    is_linear = isinstance(readout, Dense) and readout.activation == "identity"
+    if recipe.training.optimiser == "ridge" and not (
+        is_linear and settings.layers[-1].kind in ("n", "n2")
+    ):
+        problem = "ridge needs a last layer n or n2 without an activation; use adam."
+        raise SettingError({"training.optimiser": problem})
+    if on_rig and not (recipe.in_loop.pretrain or recipe.in_loop.shots):
+        raise LabFitError("With in_loop.pretrain off and no in_loop.shots, nothing would train.")
+    batches = {"training.batch": recipe.training.batch}
+    batches |= {"in_loop.batch": recipe.in_loop.batch} if on_rig else {}
+    cells = network.cells * (steps if settings.recurrent else settings.cycles)
+    for key, batch in batches.items():
+        if max(min(batch, len(train)), 16) * cells > MAX_BATCH_CELLS:
+            problem = (
+                f"a batch of frames of {cells:,} cells is over the limit of {MAX_BATCH_CELLS:,}"
+            )
+            raise SettingError({key: f"{problem} cells; use a smaller batch or shorter frames."})

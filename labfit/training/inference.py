@@ -1,0 +1,79 @@
+"""Evaluating a recorded network, and predicting with it, on any rig."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from labfit.data.dataset import Schema
+from labfit.data.load import load, load_test, read_inputs
+from labfit.data.write import write_csv
+from labfit.events import Control, Notice
+from labfit.network.signals import Array
+from labfit.recording.files import check_new
+from labfit.rig.bench import Bench
+from labfit.rig.connect import Rig
+from labfit.training.events import Result
+from labfit.training.learner import metric_of, outputs_of
+from labfit.training.plant import open_plant
+from labfit.training.trained import File, Trained, result_of
+
+
+def evaluate(
+    run: File,
+    rig: Rig | Bench | None = None,
+    *,
+    data: File | None = None,
+    changes: Mapping[str, object] | None = None,
+    calibration: File | None = None,
+    control: Control | None = None,
+) -> Result:
+    """Score a run's weights on the whole test split, by default on the run's own rig."""
+    began, control, trained = time.perf_counter(), control or Control(), Trained(run, changes)
+    settings, schema = trained.recipe.with_data(data).data, trained.schema
+    test = load_test(settings, schema)
+    if test.inputs.shape[-1] != schema.inputs:  # the same functions, at other sample points
+        schema = load(settings, schema).schema
+    with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
+        network = trained.on(plant, schema, calibration, data)
+        ready = time.perf_counter()
+        score = plant.assess(network, schema, test, "Testing")[1]
+        speed = len(test) / (time.perf_counter() - ready)
+    path, metric = trained.run.path, metric_of(schema)
+    return result_of(path, plant, network, metric, score, plant.shots, began, speed)
+
+
+def predict(
+    run: File,
+    inputs: File,
+    rig: Rig | Bench | None = None,
+    *,
+    out: File | None = None,
+    calibration: File | None = None,
+    control: Control | None = None,
+) -> dict[str, np.ndarray]:
+    """Named columns of outputs for the examples in a file, also written to the CSV file `out`."""
+    control, trained = control or Control(), Trained(run)
+    settings, schema = trained.recipe.data, trained.schema
+    if out:
+        check_new(Path(out), ".csv")
+    examples = read_inputs(Path(inputs), settings, schema)
+    scored = examples.shape[1] if schema.task == "forecast" else 1
+    with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
+        network = trained.on(plant, schema, calibration, None)
+        outputs = outputs_of(schema, plant.infer(network, examples, scored, "Predicting"))
+    columns = _columns(schema, outputs.reshape(-1, schema.outputs))
+    if plant.simulated:
+        control.emit(Notice(f"These predictions are simulated, on {plant.name}."))
+    if out:
+        write_csv(Path(out), {name: column.tolist() for name, column in columns.items()})
+    return columns
+
+
+def _columns(schema: Schema, outputs: Array) -> dict[str, np.ndarray]:
+    names = schema.output_names or [f"output {k + 1}" for k in range(schema.outputs)]
+    if schema.task != "classification":
+        return dict(zip(names, outputs.T, strict=True))
+    chances = {f"p({name})": column for name, column in zip(names, outputs.T, strict=True)}
+    return {"prediction": np.array(names)[outputs.argmax(1)], **chances}

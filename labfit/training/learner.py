@@ -1,0 +1,91 @@
+"""One step of training, and the outputs and score of a network as it stands."""
+
+import numpy as np
+
+from labfit.data.dataset import Schema
+from labfit.errors import LabFitError
+from labfit.network.chain import Network
+from labfit.network.layers import Dense, Pass
+from labfit.network.losses import cross_entropy, softmax, squared_error
+from labfit.network.signals import Array
+from labfit.training.events import Metric
+from labfit.training.optimisers import OPTIMISERS
+from labfit.training.recipe import Training
+
+METRICS: dict[str, Metric] = {"classification": "accuracy", "operator": "mse"}
+
+
+def metric_of(schema: Schema) -> Metric:
+    return METRICS.get(schema.task, "nmse")
+
+
+def loss_of(
+    schema: Schema, activations: Array, targets: Array, smoothing: float = 0
+) -> tuple[float, Array]:
+    """The loss and its gradient. Both arrays are (outputs, steps, batch)."""
+    if schema.task == "classification":
+        return cross_entropy(activations, targets, smoothing)
+    return squared_error(activations, targets)
+
+
+def unscaled(schema: Schema, values: Array) -> Array:
+    """Targets (examples, steps, outputs) in the data's own units."""
+    result: Array = values * np.array(schema.output_scale) + np.array(schema.output_shift)
+    return result
+
+
+def outputs_of(schema: Schema, activations: Array) -> Array:
+    """Probabilities, or values in the data's own units: (examples, steps, outputs)."""
+    if schema.task == "classification":
+        return softmax(activations).T
+    return unscaled(schema, activations.T)
+
+
+def score_of(metric: Metric, outputs: Array, targets: Array) -> float:
+    """NMSE is each output's mean squared error over its target's variance, averaged."""
+    if metric == "accuracy":
+        return float(np.mean(outputs.argmax(-1) == targets.argmax(-1)))
+    counted = ~np.isnan(targets[..., 0])
+    outputs, targets = outputs[counted], targets[counted]
+    errors = np.mean((outputs - targets) ** 2, axis=0)
+    if metric == "nmse":
+        variances = targets.var(axis=0)
+        errors = errors / np.where(variances > 0, variances, 1)
+    return float(errors.mean())
+
+
+class Learner:
+    def __init__(self, network: Network, settings: Training, schema: Schema, seed: int) -> None:
+        self.network, self.settings, self.schema = network, settings, schema
+        self.rng = np.random.default_rng([seed, 1])
+        self.optimiser = OPTIMISERS[settings.optimiser](network, settings)
+        self._distortion = settings.distortion.model_dump()
+        for layer in network.layers:
+            if isinstance(layer, Dense):
+                is_first = layer is network.layers[0]
+                layer.dropout = settings.input_dropout if is_first else settings.dropout
+
+    def step(self, inputs: Array, targets: Array, rate: float) -> tuple[float, Array]:
+        """Forward, backward, update and project. Returns the loss and the output activations."""
+        network, targets = self.network, targets.T
+        activations = network.forward(self._varied(inputs), Pass(targets.shape[1], self.rng, True))
+        loss, gradient = loss_of(self.schema, activations, targets, self.settings.label_smoothing)
+        if not loss < 1e30:
+            raise LabFitError("Training has diverged. Lower training.rate or in_loop.rate.")
+        network.backward(gradient)
+        self.optimiser.update(rate, targets)
+        network.project()
+        return loss, activations
+
+    def _varied(self, inputs: Array) -> Array:
+        if self.schema.image and any(self._distortion.values()):
+            from labfit.data.augment import distort
+
+            blank = -self.schema.input_shift[0] / self.schema.input_scale[0]
+            images = distort(
+                inputs[:, 0], self.schema.image, self.rng, fill=blank, **self._distortion
+            )
+            inputs = images[:, None]
+        if noise := self.settings.input_noise:
+            inputs = inputs + noise * self.rng.standard_normal(inputs.shape, np.float32)
+        return inputs

@@ -1,0 +1,145 @@
+"""A recipe: the data, the network, and how to train it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field
+
+from labfit.data.settings import DataSettings
+from labfit.errors import LabFitError
+from labfit.network.settings import NetworkSettings
+from labfit.rig.settings import Nominal
+from labfit.settings import Settings
+
+BUILT_IN = Path(__file__).with_name("recipes")
+MAX_BATCH = 65_536
+
+
+class Distortion(Settings):
+    """Random affine changes of training images, each drawn evenly within ± its value."""
+
+    rotation: float = Field(0, ge=0, le=180)
+    """In degrees."""
+    scale: float = Field(0, ge=0, lt=1)
+    """As a fraction of the size."""
+    shear: float = Field(0, ge=0, le=1)
+    """As a slope."""
+    shift: float = Field(0, ge=0)
+    """In pixels."""
+
+
+class Training(Settings):
+    """On `model`, this is the whole training. On a rig, it is the pre-training on its twin."""
+
+    steps: int = Field(2000, ge=1, le=100_000_000)
+    """Mini-batches to train on."""
+    batch: int = Field(64, ge=1, le=MAX_BATCH)
+    """The most examples in a mini-batch."""
+    optimiser: Literal["adam", "descent", "ridge"] = "adam"
+    """`descent` is plain functional gradient descent. `ridge` is the reservoir mode: it fits
+    only the last layer, by ridge regression."""
+    rate: float = Field(0.005, gt=0)
+    """Learning rate at the top of the schedule."""
+    loop_rate: float = Field(1, ge=0)
+    """Learning rate of b and M_d, as a multiple of the others'."""
+    schedule: Literal["cosine", "constant"] = "cosine"
+    """`cosine` rises for the first 3% of the steps, then falls to zero."""
+    weight_decay: float = Field(0, ge=0)
+    """Each step shrinks the weights by this times the learning rate."""
+    ridge: float = Field(1e-6, gt=0)
+    """The reservoir mode's penalty on the squared weights, for each example."""
+    dropout: float = Field(0, ge=0, lt=1)
+    """Share of the hidden values that a host layer ignores in each step."""
+    input_dropout: float = Field(0, ge=0, lt=1)
+    """The same for the inputs."""
+    input_noise: float = Field(0, ge=0)
+    """Rms noise added to the scaled inputs in each step."""
+    label_smoothing: float = Field(0, ge=0, lt=1)
+    """Share of each class's target that is spread over all classes."""
+    max_gradient: float | None = Field(None, gt=0)
+    """A gradient with a larger norm is shortened to this."""
+    distortion: Distortion = Distortion()
+    validations: int = Field(10, ge=1)
+    """How often the validation split is scored, and a checkpoint written."""
+
+
+class InLoop(Settings):
+    """What happens on a rig: calibrate, pre-train on the twin, then train in the loop."""
+
+    calibrate: bool = True
+    """Without a calibration the rig is taken to have its nominal values."""
+    track_drift: bool = True
+    """Correct phase and power from each shot's probe frames, and recalibrate if need be."""
+    pretrain: bool = True
+    """Turn this off to train from scratch in the loop."""
+    shots: int = Field(100, ge=0, le=10_000_000)
+    """Mini-batches to train on in the loop. Each is one shot if it fits the instruments."""
+    batch: int = Field(256, ge=1, le=MAX_BATCH)
+    """The most examples in a mini-batch."""
+    rate: float | None = Field(None, gt=0)
+    """Learning rate. Left out, it is `training.rate`, or a twentieth of it after pre-training."""
+    validations: int = Field(2, ge=1)
+    """How often the validation split is scored on the rig, besides at the start."""
+    keep_every: int = Field(1, ge=0)
+    """Keep the raw trace of one in this many shots; 0 keeps none."""
+
+
+class Recipe(Settings):
+    format: Literal[1] = 1
+    """Version of the recipe format."""
+    description: str = ""
+    """Shown in the app and in reports."""
+    rig: str = Field("model", pattern=r"^(model|sim:.+)$")
+    """The default rig: `model` or `sim:...`. Real hardware is only ever named for one run."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Seeds the initial weights, the order of the examples, dropout and the model's noise."""
+    data: DataSettings
+    network: NetworkSettings = NetworkSettings()
+    training: Training = Training()
+    in_loop: InLoop = InLoop()
+
+    @classmethod
+    def find(cls, recipe: str | Path) -> Self:
+        """A built-in recipe or a file. A file's data path counts from the file's own folder."""
+        if str(recipe) in built_in():
+            return cls.read(BUILT_IN / f"{recipe}.toml")
+        path = Path(recipe).expanduser()
+        if not path.exists():
+            raise LabFitError(
+                f"There is no recipe {str(recipe)!r}. Name a recipe file, or one of "
+                f"{', '.join(built_in())}."
+            )
+        found = cls.read(path)
+        return found.with_data(found.data.path and path.parent / found.data.path.expanduser())
+
+    @classmethod
+    def resolve(
+        cls,
+        recipe: str | Path | Self,
+        changes: Mapping[str, object] | None = None,
+        data: str | Path | None = None,
+    ) -> Self:
+        """A recipe as the commands take it: with `--set` and `--data` applied."""
+        found = cls.find(recipe) if isinstance(recipe, str | Path) else recipe
+        found = found.changed(changes or {})
+        return found.with_data(data or found.data.path)
+
+    def with_data(self, path: str | Path | None) -> Self:
+        """The path is kept in full, so that a run finds its data from any folder."""
+        if not path:
+            return self
+        return self.changed({"data.path": str(Path(path).expanduser().resolve())})
+
+    def nominal(self) -> Nominal:
+        """The loop that a simulated bench is built to be."""
+        network = self.network
+        return Nominal(
+            sample_rate=network.cells_per_node / network.node_time,
+            response_time=network.response_time,
+            delays=network.physics().delays,
+        )
+
+
+def built_in() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))

@@ -1,0 +1,150 @@
+"""Training a network from a recipe, and going on with a run that was broken off."""
+
+import itertools
+import shlex
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from labfit.data.load import load
+from labfit.errors import LabFitError
+from labfit.events import Control, Notice
+from labfit.recording.files import check_new
+from labfit.recording.header import Header
+from labfit.rig.bench import Bench
+from labfit.rig.connect import Rig
+from labfit.settings import as_typed
+from labfit.training.budget import budget_of
+from labfit.training.events import Finished, Result, Started
+from labfit.training.plant import Plant, open_plant
+from labfit.training.recipe import Recipe
+from labfit.training.recorder import recording, resuming
+from labfit.training.trained import Trained, result_of
+from labfit.training.trainer import Trainer, phases_of
+from labfit_calibration.calibration import Calibration
+
+File = str | Path
+
+
+def train(
+    recipe: File | Recipe,
+    rig: Rig | Bench | None = None,
+    *,
+    data: File | None = None,
+    out: File | Literal[False] | None = None,
+    seed: int | None = None,
+    changes: Mapping[str, object] | None = None,
+    calibration: File | None = None,
+    control: Control | None = None,
+    name: str | None = None,
+) -> Result:
+    """Train a recipe on a rig, record the run, and score it once on the test split.
+
+    `rig` is "model", "sim:..." or a rig file; by default the recipe's. `changes` maps dotted
+    keys to values, as in `{"network.nodes": 50}`. The run goes to `out`: by default a new file
+    in the current folder, and with False nowhere. `name` labels a recipe given as an object.
+    """
+    began, control = time.perf_counter(), control or Control()
+    name = name or ("recipe.toml" if isinstance(recipe, Recipe) else str(recipe))
+    changes = dict(changes or {}) | ({} if seed is None else {"seed": seed})
+    chosen = Recipe.resolve(recipe, changes, data)
+    path = None if out is False else Path(out).expanduser() if out else new_run_path(Path(), name)
+    if path:
+        check_new(path)
+    dataset = load(chosen.data)
+    with ExitStack() as stack:
+        plant = stack.enter_context(open_plant(chosen, rig or chosen.rig, control))
+        network = plant.build(dataset.schema)
+        budget = budget_of(plant, network, dataset)
+        given = plant.calibration_file(calibration)
+        trainer = Trainer(dataset, network, plant)
+        if path:
+            header = Header(
+                recipe=chosen.to_toml(),
+                recipe_name=Path(name).stem,
+                rig=plant.name,
+                rig_file=plant.bench.settings.to_toml() if plant.bench else "",
+                simulated=plant.simulated,
+                seed=chosen.seed,
+                command=_command(name, plant, changes, given),
+                schema=dataset.schema.model_dump_json(),
+                metric=trainer.metric,
+                parameters=network.size,
+            )
+            codes = plant.bench.instruments.scope.code_type if plant.bench else None
+            keep, first = chosen.in_loop.keep_every, trainer.checkpoint()
+            file = recording(path, header, first, codes, keep, budget.disk_bytes)
+            stack.enter_context(control.listening(stack.enter_context(file)))
+        return _carry_out(trainer, path, given, began, Counter())
+
+
+def resume(
+    run: File,
+    rig: Rig | Bench | None = None,
+    *,
+    data: File | None = None,
+    control: Control | None = None,
+) -> Result:
+    """Go on from a run's last checkpoint, in the same file. `rig` and `data` say where the
+    run's own rig and data are, if they have moved.
+    """
+    began, control, trained = time.perf_counter(), control or Control(), Trained(run)
+    path, recipe = trained.run.path, trained.recipe.with_data(data)
+    if figures := trained.run.result:
+        control.emit(Notice(f"{path} is finished. There is nothing to resume."))
+        metric = trained.run.header.metric
+        score = figures.pop(f"test_{metric}")
+        return Result(**figures | {"run": path, "metric": metric, "score": score})
+    dataset = trained.training_data(data)
+    with open_plant(recipe, rig or trained.run.header.rig, control) as plant:
+        if bool(plant.bench) != bool(trained.run.header.rig_file) or (
+            plant.simulated != trained.run.header.simulated
+        ):
+            raise LabFitError(f"{path} began on {trained.run.header.rig}. Resume it on that rig.")
+        trainer = Trainer(dataset, plant.build(dataset.schema), plant)
+        trainer.restore(trained.arrays, trained.state)
+        needed = budget_of(plant, trainer.network, dataset).disk_bytes - path.stat().st_size
+        earlier = trained.run.shot_counts()
+        with resuming(path, max(needed, 0)) as recorder, control.listening(recorder):
+            return _carry_out(trainer, path, trained.calibration(), began, earlier)
+
+
+def new_run_path(folder: Path, name: str) -> Path:
+    stem = f"{Path(name).stem}-{datetime.now():%Y%m%d-%H%M%S}"
+    paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}.h5" for n in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def _carry_out(
+    trainer: Trainer,
+    path: Path | None,
+    calibration: Path | Calibration | None,
+    began: float,
+    shots: Counter[str],
+) -> Result:
+    plant, network, dataset = trainer.plant, trainer.network, trainer.dataset
+    plant.control.emit(Started(path, plant.name, plant.simulated, trainer.metric, network.size))
+    plant.calibrate(calibration)
+    trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))
+    plant.serve(network)
+    _, score, outputs, targets = plant.assess(network, dataset.schema, dataset.test, "Testing")
+    speed, shots = trainer.examples_per_second, shots + plant.shots
+    result = result_of(path, plant, network, trainer.metric, score, shots, began, speed)
+    plant.control.emit(Finished(result, outputs, targets))
+    return result
+
+
+def _command(
+    name: str, plant: Plant, changes: Mapping[str, object], calibration: File | None
+) -> str:
+    words = ["labfit", "train", name, "--rig", plant.name, "--seed", str(plant.recipe.seed)]
+    for option, file in ("--data", plant.recipe.data.path), ("--calibration", calibration):
+        words += [option, str(file)] if file else []
+    for key, value in changes.items():
+        if key not in ("seed", "data.path"):
+            words += ["--set", f"{key}={as_typed(value)}"]
+    return shlex.join(words)

@@ -1,0 +1,123 @@
+"""A recorded network, and what it takes to run it on another loop."""
+
+import io
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from labfit.data.dataset import Dataset, Schema
+from labfit.data.load import load
+from labfit.errors import LabFitError
+from labfit.events import Notice
+from labfit.network.chain import Network
+from labfit.network.signals import Array, Physics
+from labfit.recording.run import Run
+from labfit.training.events import Metric, Result
+from labfit.training.plant import Plant, build
+from labfit.training.recipe import Recipe
+from labfit.training.trainer import Trainer, group_of, phases_of
+from labfit_calibration.calibration import Calibration
+
+File = str | Path
+
+
+class Trained:
+    """A run's recipe, the weights that it kept, and the loop that they were trained for."""
+
+    def __init__(self, run: File, changes: Mapping[str, object] | None = None) -> None:
+        self.run = Run(Path(run).expanduser())
+        self.recipe = Recipe.from_toml(self.run.header.recipe, str(run)).changed(changes or {})
+        self.schema = Schema.model_validate_json(self.run.header.schema)
+        self.arrays, self.state = self.run.checkpoint()
+        self.weights = group_of(self.arrays, "best")
+        self.physics, self.cells = self.recipe.network.physics(), None
+        if twin := self.state["twin"]:
+            fields = {k: tuple(v) if isinstance(v, list) else v for k, v in twin.items()}
+            self.physics, self.cells = Physics(**fields), self.state["cells"]
+
+    def network(self, schema: Schema | None = None) -> Network:
+        """On the model of the loop that it was trained for."""
+        network = build(self.recipe, schema or self.schema, self.physics, self.cells)
+        network.load(self.weights)
+        return network
+
+    def calibration(self) -> Calibration | None:
+        """The last one that the run used."""
+        image = self.run.calibration()
+        return Calibration.load(io.BytesIO(image)) if image else None
+
+    def training_data(self, moved_to: File | None = None) -> Dataset:
+        dataset = load(self.recipe.with_data(moved_to).data, self.schema)
+        if dataset.schema.checksum != self.schema.checksum:
+            raise LabFitError(f"These are not the data that {self.run.path} was trained on.")
+        return dataset
+
+    def on(
+        self, plant: Plant, schema: Schema, calibration: File | None, data: File | None
+    ) -> Network:
+        """The network, ready to run on a plant. It is re-fitted if that is another loop."""
+        given = plant.calibration_file(calibration)
+        if not plant.bench:
+            network = self.network(schema)
+            if network.loop:
+                network.loop.physics = replace(self.physics, noise=self.recipe.network.noise)
+            return network
+        network = plant.build(schema)
+        network.load(self.weights)
+        plant.calibrate(given)
+        plant.serve(network)
+        assert network.loop
+        if difference := _difference(self.physics, network.loop.physics, self.recipe):
+            network.load(self._refit(plant, difference, data))
+        return network
+
+    def _refit(self, plant: Plant, difference: str, data: File | None) -> dict[str, Array]:
+        cause = f"{plant.name} is not the loop that the network was trained for: {difference}."
+        try:
+            gone = self.recipe.data.path and not self.recipe.data.path.exists()
+            dataset = self.training_data(data if gone else None)
+        except LabFitError as error:
+            raise LabFitError(
+                f"{cause} Re-fitting the weights needs the training data. {error}"
+            ) from None
+        plant.control.emit(Notice(f"{cause} Re-fitting the weights on its twin."))
+        network = plant.build(dataset.schema)
+        network.load(self.weights)
+        (phase,) = phases_of(self.recipe, on_rig=False)
+        phase = replace(phase, stage="pretraining", steps=-(-phase.steps // 2))
+        Trainer(dataset, network, plant).run([phase])
+        return network.weights()
+
+
+def _difference(old: Physics, new: Physics, recipe: Recipe) -> str:
+    """What pre-distortion cannot make up for. The limits are a few times a calibration's error."""
+    nodes = np.abs(np.subtract(old.delays, new.delays)).max(initial=0) / recipe.network.node_time
+    differences = {
+        f"a delay differs by {nodes:.2f} nodes": nodes > 0.1,
+        "its response time differs": abs(new.response_time / old.response_time - 1) > 0.03,
+        "its high-pass differs": abs(new.high_pass - old.high_pass) > 0.1 * old.high_pass,
+        "it is noisier": new.noise > 1.5 * old.noise + 0.003,
+    }
+    return ", and ".join(text for text, differs in differences.items() if differs)
+
+
+def result_of(
+    run: Path | None,
+    plant: Plant,
+    network: Network,
+    metric: Metric,
+    score: float,
+    shots: Counter[str],
+    began: float,
+    examples_per_second: float,
+) -> Result:
+    counts = (shots[purpose] for purpose in ("calibration", "training", "evaluation"))
+    calibration, training, evaluation = counts
+    return Result(
+        run, plant.name, plant.simulated, metric, score, calibration, training, evaluation,
+        network.size, time.perf_counter() - began, examples_per_second,
+    )  # fmt: skip

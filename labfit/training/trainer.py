@@ -1,0 +1,186 @@
+"""The run loop. It is the same on the model, on a twin and on a rig."""
+
+import math
+import time
+from collections import deque
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from labfit.data.dataset import Dataset
+from labfit.errors import Stopped
+from labfit.events import Progress
+from labfit.network.chain import Network
+from labfit.network.signals import Array
+from labfit.rig.errors import RigError
+from labfit.training.events import Checkpoint, Snapshot, Stage, Step, Validated
+from labfit.training.learner import Learner, metric_of, outputs_of, score_of, unscaled
+from labfit.training.optimisers import scheduled
+from labfit.training.plant import Plant
+from labfit.training.recipe import Recipe
+
+CHECKPOINT_SECONDS = 10
+SNAPSHOT_SECONDS = 0.2
+POINTS = 200  # on the model's training curve
+
+
+@dataclass(frozen=True)
+class Phase:
+    stage: Stage
+    on_rig: bool
+    steps: int
+    batch: int
+    rate: float
+    validations: int
+
+    @property
+    def title(self) -> str:
+        if self.stage == "pretraining":
+            return "Pre-training on the twin"
+        return "Training in the loop" if self.on_rig else "Training on the model"
+
+
+def phases_of(recipe: Recipe, on_rig: bool) -> list[Phase]:
+    host, loop = recipe.training, recipe.in_loop
+    stage: Stage = "pretraining" if on_rig else "training"
+    first = Phase(stage, False, host.steps, host.batch, host.rate, host.validations)
+    if not on_rig:
+        return [first]
+    rate = loop.rate or host.rate / (20 if loop.pretrain else 1)
+    second = Phase("training", True, loop.shots, loop.batch, rate, loop.validations)
+    return [first] * loop.pretrain + [second] * bool(loop.shots)
+
+
+class Trainer:
+    """Trains through `phases`, and keeps the weights that the validation split prefers."""
+
+    def __init__(self, dataset: Dataset, network: Network, plant: Plant) -> None:
+        self.dataset, self.network, self.plant = dataset, network, plant
+        self.recipe, self.control = plant.recipe, plant.control
+        self.learner = Learner(network, self.recipe.training, dataset.schema, self.recipe.seed)
+        self.metric = metric_of(dataset.schema)
+        self.step = 0
+        self.best = network.weights()
+        self.least_error: float | None = None  # the lowest so far in this phase
+        self.examples_per_second = 0.0
+
+    def checkpoint(self) -> Checkpoint:
+        groups = {
+            "weights": self.network.weights(),
+            "best": self.best,
+            "optimiser": self.learner.optimiser.state,
+        }
+        loop = self.network.loop
+        return Checkpoint(
+            {
+                f"{group}/{k}": v.copy()
+                for group, arrays in groups.items()
+                for k, v in arrays.items()
+            },
+            {
+                "step": self.step,
+                "least_error": self.least_error,
+                "random": self.learner.rng.bit_generator.state,
+                "cells": self.network.cells,
+                "twin": asdict(loop.physics) if loop and self.plant.rig else None,
+            },
+        )
+
+    def restore(self, arrays: dict[str, Any], state: dict[str, Any]) -> None:
+        self.network.load(group_of(arrays, "weights"))
+        self.best = group_of(arrays, "best")
+        for name, values in group_of(arrays, "optimiser").items():
+            self.learner.optimiser.state[name][:] = values
+        self.step, self.least_error = state["step"], state["least_error"]
+        self.learner.rng.bit_generator.state = state["random"]
+
+    def run(self, phases: list[Phase]) -> None:
+        start = 0
+        try:
+            for phase in phases:
+                if self.step < start + phase.steps:
+                    self._train(phase, start)
+                start += phase.steps
+        except (Stopped, RigError):  # these come between updates, so the state is whole
+            self.control.emit(self.checkpoint())
+            raise
+        self.network.load(self.best)
+
+    def _train(self, phase: Phase, start: int) -> None:
+        self.plant.serve(self.network, phase.on_rig)
+        if self.step == start:
+            self.network.load(self.best)
+            self.network.project()
+            for values in self.learner.optimiser.state.values():
+                values[:] = 0
+            self.least_error = None
+            if start:  # so that fine-tuning cannot make things worse
+                self._validate(phase)
+        train, emit = self.dataset.train, self.control.emit
+        batch = min(phase.batch, len(train))
+        every = 1 if phase.on_rig else max(phase.steps // POINTS, 50)
+        losses: list[float] = []
+        recent: deque[tuple[Array, Array]] = deque(maxlen=min(every, 8))
+        began = saved = shown = time.perf_counter()
+        first, order = self.step - start, None
+        emit(Progress(phase.title, first, phase.steps))
+        for done in range(first, phase.steps):
+            self.control.check()
+            epoch, place = divmod(done, len(train) // batch)
+            if order is None or place == 0:
+                order = np.random.default_rng([self.recipe.seed, start, epoch, 2]).permutation(
+                    len(train)
+                )
+            chosen = order[place * batch : (place + 1) * batch]
+            rate = phase.rate * scheduled(self.recipe.training, done, phase.steps)
+            self.plant.purpose("training")
+            targets = train.targets[chosen]
+            loss, activations = self.learner.step(train.inputs[chosen], targets, rate)
+            self.step += 1
+            losses.append(loss)
+            recent.append((activations, targets))
+            now = time.perf_counter()
+            if self.network.loop and (now - shown > SNAPSHOT_SECONDS or done == first):
+                emit(Snapshot(*self.network.loop.example()))
+                shown = now
+            if (done + 1) % every == 0 or done + 1 == phase.steps:
+                emit(Step(phase.stage, self.step, float(np.mean(losses)), self._score(recent)))
+                emit(Progress(phase.title, done + 1, phase.steps))
+                losses.clear()
+            if (done + 1) * phase.validations % phase.steps < phase.validations:
+                self._validate(phase)
+                saved = now
+            elif now - saved > CHECKPOINT_SECONDS:
+                emit(self.checkpoint())
+                saved = now
+        self.examples_per_second = (phase.steps - first) * batch / (time.perf_counter() - began)
+
+    def _score(self, steps: deque[tuple[Array, Array]]) -> float:
+        schema, (activations, targets) = self.dataset.schema, zip(*steps, strict=True)
+        outputs = outputs_of(schema, np.concatenate(activations, axis=-1))
+        return score_of(self.metric, outputs, unscaled(schema, np.concatenate(targets)))
+
+    def _validate(self, phase: Phase) -> None:
+        self.learner.optimiser.settle()
+        split = self.dataset.validation
+        loss, score, outputs, targets = self.plant.assess(self.network, self.dataset.schema, split)
+        error = 1 - score if self.metric == "accuracy" else score
+        self.least_error = least = min(
+            error, error if self.least_error is None else self.least_error
+        )
+        # Later weights have learnt more, so they give way only to ones that are measurably
+        # better: by a standard error of the accuracy, or one example.
+        count = split.targets.size // split.targets.shape[-1]
+        doubt = (
+            math.sqrt(least * (1 - least) / count + count**-2) if self.metric == "accuracy" else 0
+        )
+        if error <= least + doubt * (1 + 1e-9):
+            self.best = self.network.weights()
+        self.control.emit(Validated(phase.stage, self.step, loss, score, outputs, targets))
+        self.control.emit(self.checkpoint())
+
+
+def group_of(arrays: dict[str, Any], group: str) -> dict[str, Any]:
+    prefix = f"{group}/"
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
