@@ -27,7 +27,16 @@ class Schema(BaseModel, frozen=True):
     input_scale: tuple[float, ...] = (1.0,)
     output_shift: tuple[float, ...] = (0.0,)
     output_scale: tuple[float, ...] = (1.0,)
-    checksum: str = ""  # of a user's values, to recognise the data that was trained on
+    # A user's table: each input column with its categories (none for numbers), and the rest.
+    columns: dict[str, tuple[str, ...]] = {}
+    target: str = ""
+    left_out: tuple[str, ...] = ()
+    # A user's signals: samples of each, and if they are spectra their highest frequency in Hz.
+    samples: int = 0
+    band: float = 0
+    # Digests of a user's values and of their path, to recognise the data that was trained on.
+    checksum: str = ""
+    origin: str = ""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def narma10(settings: DataSettings, known: Schema | None) -> Source:
     ends = np.cumsum(np.add(sizes, lead))
     train, validation, test = (np.arange(end - n, end) for end, n in zip(ends, sizes, strict=True))
     schema = Schema(task="forecast", inputs=1, outputs=1, input_names=("u",), output_names=("y",))
-    return Source(schema, u[:, None], y[:, None], (train, validation, test), "columns")
+    return Source(schema, u[:, None], y[:, None], lambda: (train, validation, test), "columns")
 
 
 def antiderivative(settings: DataSettings, known: Schema | None) -> Source:
@@ -69,4 +69,4 @@ def antiderivative(settings: DataSettings, known: Schema | None) -> Source:
     )
     train, validation, test = np.split(np.arange(sum(sizes)), np.cumsum(sizes[:2]))
     inputs, targets = (amplitudes @ np.exp(1j * omega * x)).real, (amplitudes @ integrals).real
-    return Source(schema, inputs, targets, (train, validation, test), "none")
+    return Source(schema, inputs, targets, lambda: (train, validation, test), "none")

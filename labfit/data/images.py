@@ -91,7 +91,7 @@ def _pictures(
         input_scale=(white,),
     )
     inputs = images.reshape(len(images), -1)
-    return Source(schema, inputs, one_hot(labels, len(names)), parts, "centre")
+    return Source(schema, inputs, one_hot(labels, len(names)), lambda: parts, "centre")
 
 
 def _read_idx(place: Path, name: str) -> Array:

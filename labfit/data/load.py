@@ -1,11 +1,16 @@
 """From a recipe's `[data]` table to scaled splits."""
 
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 
-from labfit.data import generated, images, series, signals, windows
+from labfit.data import generated, images, signals, tables, windows
 from labfit.data.dataset import Dataset, Schema, Split, Values
-from labfit.data.settings import DataSettings
+from labfit.data.settings import SIGNALS, DataSettings
 from labfit.data.source import Array, Rows, Source
+from labfit.errors import LabFitError
 
 READERS = {
     "digits": images.digits,
@@ -13,21 +18,19 @@ READERS = {
     "fashion-mnist": images.mnist,
     "narma10": generated.narma10,
     "antiderivative": generated.antiderivative,
-    "santafe": series.santafe,
-    "ecg200": signals.ecg200,
+    "santafe": tables.santafe,
+    "ecg200": signals.signals,
+    "signals": signals.signals,
+    "table": tables.table,
+    "series": tables.series,
 }
 
 
 def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
     """A run's stored `schema` keeps its scaling and classes; the sample points are the data's."""
-    source = READERS[settings.kind](settings, schema)
-    if schema is None:
-        schema = _fit_scaling(source)
-    else:
-        schema = schema.model_copy(
-            update=source.schema.model_dump(include={"inputs", "input_points", "image"})
-        )
-    train, validation, test = source.parts
+    source = _read(settings, schema)
+    train, validation, test = source.split()
+    schema = _adapted(schema, source) if schema else _fit_scaling(source, train)
     first = _examples(source, schema, train)
     if schema.task == "forecast":
         steps = first.inputs[:, 0], first.targets[:, 0]
@@ -37,13 +40,51 @@ def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
 
 
 def load_test(settings: DataSettings, schema: Schema) -> Split:
-    """What `evaluate` scores."""
-    return load(settings, schema).test
+    """The test split of the data that was trained on; of a user's other data, all of it."""
+    source = _read(settings, schema)
+    if source.schema.checksum == schema.checksum:
+        rows = source.split()[2]
+    else:
+        rows = np.arange(settings.washout if schema.task == "forecast" else 0, len(source.inputs))
+    if not len(rows):
+        raise LabFitError(
+            f"{settings.path} ends within the wash-out of {settings.washout} steps. "
+            "Give a longer series."
+        )
+    return _scored(source, _adapted(schema, source), rows, settings)
 
 
-def _fit_scaling(source: Source) -> Schema:
-    """Only the training rows are looked at."""
-    schema, rows = source.schema, source.parts[0]
+def read_inputs(path: Path, settings: DataSettings, schema: Schema) -> Values:
+    """New inputs, scaled as in training: (examples, steps, inputs). A series is one example."""
+    if settings.kind in SIGNALS:
+        values = signals.sampled(signals.unlabelled(path, settings, schema), schema)
+    else:
+        values = tables.raw_inputs(path, schema)
+    examples = 1 if schema.task == "forecast" else len(values)
+    values = _scaled(values, schema.input_shift, schema.input_scale)
+    return values.reshape(examples, -1, schema.inputs)
+
+
+def _read(settings: DataSettings, known: Schema | None) -> Source:
+    source = READERS[settings.kind](settings, known)
+    if not (settings.path and source.schema.checksum):
+        return source
+    origin = hashlib.sha256(bytes(settings.path.expanduser().resolve())).hexdigest()
+    if known and known.origin == origin and known.checksum != source.schema.checksum:
+        raise LabFitError(
+            f"{settings.path} has changed since training, so its test examples are no longer "
+            "known. Restore it, or give only new examples under another name."
+        )
+    return replace(source, schema=source.schema.model_copy(update={"origin": origin}))
+
+
+def _adapted(schema: Schema, source: Source) -> Schema:
+    sampling = {"inputs", "input_points", "image", "samples"}
+    return schema.model_copy(update=source.schema.model_dump(include=sampling))
+
+
+def _fit_scaling(source: Source, rows: Rows) -> Schema:
+    schema = source.schema
     fitted: dict[str, tuple[float, ...]] = {}
     if source.scaling == "centre":
         fitted["input_shift"] = (float(source.inputs[rows].mean()),)

@@ -24,7 +24,10 @@ SIGNALS = ("antiderivative", "ecg200", "signals")
 # A setting that a kind would ignore is refused, so that nobody believes it had an effect.
 ONLY_FOR = {
     "path": ("mnist", "fashion-mnist", "santafe", "ecg200", "table", "series", "signals"),
-    "target": ("table", "series"),
+    "target": ("table", "series", "signals"),
+    "columns": ("table", "series", "signals"),
+    "task": ("table",),
+    "spectrum": ("signals",),
     "test": ("digits", "narma10", "antiderivative", "table", "series", "signals"),
     "samples": SIGNALS,
     "sequence": ("ecg200", "signals"),
@@ -39,7 +42,11 @@ class DataSettings(Settings):
     path: Path | None = None
     """The data's file or folder."""
     target: str | None = None
-    """The name of the column to predict. Left out, it is the last."""
+    """The name of the column to predict. Left out, it is the last; for signals, the first."""
+    columns: tuple[str, ...] | None = None
+    """The names of the input columns. Left out, all but dates, times and identifiers."""
+    task: Literal["classification", "regression"] | None = None
+    """Whether a table's target is a class or a quantity. Left out, its values decide."""
     validation: float | None = Field(None, gt=0, le=1e6)
     """Examples that choose the weights to keep: a count, or below 1 a share of the non-test."""
     test: float | None = Field(None, gt=0, le=1e6)
@@ -54,6 +61,8 @@ class DataSettings(Settings):
     """How many samples of each signal the network is given. Left out, the data's own."""
     sequence: bool = False
     """Feed a signal one sample a step, for a recurrent network."""
+    spectrum: bool | None = None
+    """Feed each signal's spectrum instead of its waveform. Left out, only for sound."""
 
     @field_validator("validation", "test")
     @classmethod

@@ -1,6 +1,8 @@
 """What every reader gives: unscaled rows, and which of them belong to each split."""
 
-from collections.abc import Sequence
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,6 +17,7 @@ Array = NDArray[Any]
 Rows = NDArray[np.intp]
 Parts = tuple[Rows, Rows, Rows]  # training, validation, test
 MAX_CLASSES = 1000
+MAX_VALUES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,21 @@ class Source:
     schema: Schema
     inputs: Array  # (rows, inputs)
     targets: Array  # (rows, outputs)
-    parts: Parts
+    split: Callable[[], Parts]  # not called for a file that is only tested on
     # Standardise each column, or all with one number; only subtract one mean; or leave them.
     scaling: Literal["columns", "together", "centre", "none"]
 
 
 def points(samples: int) -> tuple[float, ...]:
     return tuple(np.linspace(0, 1, samples).tolist())
+
+
+def checksum(arrays: Iterable[Array]) -> str:
+    """Of values, not bytes, so that it survives saving the file again in another form."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array + 0.0, "<f4"))  # adding turns -0 into 0
+    return digest.hexdigest()
 
 
 def count(size: float, total: int) -> int:
@@ -83,13 +94,18 @@ def split_in_order(settings: DataSettings, rows: int, test: float, validation: f
 
 
 def one_hot(labels: Array, classes: int) -> Values:
+    if len(labels) * classes > MAX_VALUES:
+        raise LabFitError(
+            f"{len(labels):,} rows of {classes} classes are over the limit of {MAX_VALUES:,} "
+            "values. Use fewer rows or classes."
+        )
     return np.eye(classes, dtype=np.float32)[labels]
 
 
 def classes_of(labels: Sequence[str], known: Schema | None) -> tuple[tuple[str, ...], Rows]:
     """The classes' names, those of a trained network if there is one, and each label's number."""
     found = set(labels)
-    names = known.output_names if known else tuple(sorted(found, key=_natural))
+    names = known.output_names if known else in_order(found)
     if not 2 <= len(names) <= MAX_CLASSES:
         raise LabFitError(
             f"The data has {len(names)} different labels, such as {names[0]!r}, but LabFit needs "
@@ -104,5 +120,7 @@ def classes_of(labels: Sequence[str], known: Schema | None) -> tuple[tuple[str, 
     return names, np.array([number[label] for label in labels], dtype=np.intp)
 
 
-def _natural(label: str) -> tuple[int, str]:
-    return (int(label) if label.removeprefix("-").isdecimal() else 0), label
+def in_order(labels: Iterable[str]) -> tuple[str, ...]:
+    """Whole numbers by value, and words alphabetically."""
+    whole = re.compile(r"-?\d{1,18}").fullmatch
+    return tuple(sorted(set(labels), key=lambda text: (int(text) if whole(text) else 0, text)))
