@@ -48,17 +48,18 @@ class Awg5200(ScpiGenerator):
             name = f'"labfit{n}"'
             settings: dict[str, Value] = {
                 f"SOUR{n}:DAC:RES": 15 if marks else 16,
-                f"SOUR{n}:CASS:WAV": name,
                 f"SOUR{n}:VOLT": Near(amplitude, 1e-4),
                 f"SOUR{n}:VOLT:OFFS": Near(record.offset / load_factor(record.load), 1e-3),
                 f"SOUR{n}:RMOD": "TRIG",
                 f"SOUR{n}:TINP": "ATR",
                 f"OUTP{n}:WVAL:ANAL:STAT": "FIRS",
             }
-            if not same(self._held.get(n), record) or self.differences(settings):
+            assigned = {f"SOUR{n}:CASS": name}
+            if not same(self._held.get(n), record) or self.differences(settings | assigned):
                 pulse = round(TRIGGER_PULSE * sample_rate) + 1 if marks else 0
                 self._upload(n, name, record, 2 * half / amplitude, pulse)
-                self.apply(settings)
+                self.send(f"SOUR{n}:CASS:WAV {name}")
+                self.apply(settings, also=assigned)
                 self._held[n] = record
 
     def fire(self) -> None:

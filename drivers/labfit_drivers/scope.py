@@ -116,7 +116,7 @@ class ScpiScope(Scpi):
     def require_high_impedance(self) -> None:
         if self.settings.load == 50:
             raise self.fault(
-                'has no 50 ohm input. Fit a feed-through terminator, and set scope.load to "1 Mohm"',
+                'has no 50 ohm input. Fit a terminator, and set scope.load to "1 Mohm"',
                 RigError,
             )
 

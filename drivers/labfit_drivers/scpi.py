@@ -108,11 +108,11 @@ class Scpi:
     def number(self, query: str) -> float:
         return self.numbers(query)[0]
 
-    def apply(self, settings: Mapping[str, Value]) -> None:
-        """Send settings in order, and make sure that the instrument took them."""
+    def apply(self, settings: Mapping[str, Value], also: Mapping[str, Value] = {}) -> None:
+        """Send settings in order, and read them back together with those in `also`."""
         self.send(*(f"{header} {spell(value)}" for header, value in settings.items()))
         self.require_no_errors()
-        if wrong := self.differences(settings):
+        if wrong := self.differences({**settings, **also}):
             raise self.fault(f"did not take its settings: {wrong}")
 
     def differences(self, settings: Mapping[str, Value]) -> str:

@@ -57,7 +57,7 @@ class Trueform(ScpiGenerator):
         self.send("*TRG")
 
     def _set_up(self, leads: bool, first: int) -> None:
-        self.reset()  # of modulation, polarity, units and tracking, which would all change the volts
+        self.reset()  # of modulation, polarity, units and tracking, which all change the volts
         self._held.clear()
         self.apply({"ROSC:SOUR:AUTO": True, "OUTP:TRIG": False})
         if leads:

@@ -1,6 +1,5 @@
 """An open rig. Everything that LabFit plays or sets goes through a Bench."""
 
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -15,7 +14,7 @@ from labfit.errors import Stopped
 from labfit.events import Control, Notice
 from labfit.rig.errors import BadTrace, Fault, LimitError, RigError
 from labfit.rig.events import Outputs
-from labfit.rig.limits import Limits, Waveform, require_within
+from labfit.rig.limits import RAMP_STEPS, Limits, Waveform, ramp, require_within
 from labfit.rig.protocols import Instrument, Instruments, Record, Source, Trace
 from labfit.rig.ranging import Ranging
 from labfit.rig.safety import Switchboard
@@ -26,7 +25,6 @@ T = TypeVar("T")
 
 LATENCY = 5e-6  # seconds recorded after the last sample, for cables and fibres
 SLACK = 8  # generator samples by which an oscilloscope may round the ends of its record
-RAMP_STEPS = 20  # over a source's whole range
 
 
 class Bench:
@@ -139,15 +137,11 @@ class Bench:
         if not (source and limits):
             raise RigError("This rig has no bias source. Set the bias by hand.")
         require_within("The bias", volts, limits.min, limits.max, "V")
-        if "bias" not in self._ramped:
-            present = source.voltage() if source.is_on() else 0
-            self._ramp(
-                "bias", source.set_voltage, present, volts, limits.min, limits.max, limits.ramp
-            )
-        elif (present := self._ramped["bias"]) != volts:
-            self._ramp(
-                "bias", source.set_voltage, present, volts, limits.min, limits.max, limits.ramp
-            )
+        if (present := self._ramped.get("bias")) != volts:
+            if present is None:
+                present = source.voltage() if source.is_on() else 0
+            steps = ramp(present, volts, limits.min, limits.max)
+            self._step_through("bias", source.set_voltage, steps, limits.ramp)
         self.bias = volts
 
     def set_laser(self, amps: float) -> None:
@@ -157,10 +151,8 @@ class Bench:
         require_within("The laser current", amps, 0, limits.max_current, "A")
         if self._ramped.get("laser") != amps:
             laser.set_limit(limits.max_current)
-            present = laser.current() if laser.is_on() else 0
-            self._ramp(
-                "laser", laser.set_current, present, amps, 0, limits.max_current, limits.ramp
-            )
+            steps = ramp(laser.current() if laser.is_on() else 0, amps, 0, limits.max_current)
+            self._step_through("laser", laser.set_current, steps, limits.ramp)
         if amps != self.laser:
             self.laser, self._ranging = amps, Ranging(self.settings.detector_volts)
 
@@ -244,25 +236,16 @@ class Bench:
                 raise Fault(f"The {label} was off during the shot. Check its power and interlock.")
         return trace
 
-    def _ramp(
-        self,
-        label: str,
-        step_to: Callable[[float], None],
-        start: float,
-        end: float,
-        low: float,
-        high: float,
-        seconds: float,
+    def _step_through(
+        self, label: str, step_to: Callable[[float], None], steps: list[float], seconds: float
     ) -> None:
-        start = min(max(start, low), high)  # it may have been left outside its limits
-        steps = max(1, math.ceil(RAMP_STEPS * abs(end - start) / (high - low)))
         self._ramped.pop(label, None)
         self._announce(True)
-        for index, value in enumerate(np.linspace(start, end, steps + 1)[1:]):
+        for index, value in enumerate(steps):
             if index and not self.simulated:
                 self._sleep(seconds / RAMP_STEPS)
-            self._switch_on(label, partial(step_to, float(value)))
-        self._ramped[label] = end
+            self._switch_on(label, partial(step_to, value))
+        self._ramped[label] = steps[-1]
 
     def _reconnect(self, pause: float) -> None:
         self._ramped.clear()

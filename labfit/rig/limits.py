@@ -1,5 +1,6 @@
 """The one gate between volts at a modulator and a generator's codes. It refuses, never clips."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from labfit.rig.errors import LimitError, RigError
 from labfit.rig.protocols import FULL_SCALE, Record, load_factor
 from labfit.rig.settings import Channel
 from labfit.settings import si
+
+RAMP_STEPS = 20  # over a source's whole range
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,13 @@ def require_within(what: str, value: float, low: float, high: float, unit: str) 
             f"{what} would be {si(value, unit)}, outside its limits of {si(low, unit)} to "
             f"{si(high, unit)}, so it was not sent. Lower it, or check the rig file's limits."
         )
+
+
+def ramp(start: float, end: float, low: float, high: float) -> list[float]:
+    """Small steps to `end`, all within the limits even if `start` is not."""
+    start = min(max(start, low), high)
+    steps = max(1, math.ceil(RAMP_STEPS * abs(end - start) / (high - low)))
+    return [float(value) for value in np.linspace(start, end, steps + 1)[1:]]
 
 
 class Limits:

@@ -22,6 +22,7 @@ class Switchboard:
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self.sources = sources
         self._gates = {label: threading.Lock() for label in sources}
+        self._turning_off = threading.Lock()  # so that no one closes a port under another's `off`
 
     def switch_on(
         self, label: str, action: Callable[[], None], stopped: Callable[[], bool]
@@ -52,12 +53,13 @@ class Switchboard:
                     self._gates[label].release()
 
         threads = {label: threading.Thread(target=turn_off, args=(label,)) for label in labels}
-        for label in sorted(threads, key=lambda label: label != "laser"):
-            threads[label].start()
-            if label == "laser":
-                threads[label].join(LASER_LEAD)
-        for thread in threads.values():
-            thread.join()
+        with self._turning_off:
+            for label in sorted(threads, key=lambda label: label != "laser"):
+                threads[label].start()
+                if label == "laser":
+                    threads[label].join(LASER_LEAD)
+            for thread in threads.values():
+                thread.join()
         if failures:
             raise RigError(" ".join(may_be_on(*failure) for failure in failures.items()))
 

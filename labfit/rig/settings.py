@@ -104,6 +104,13 @@ class Channel(Settings):
     volts_per_weight: Volts = Field(1, gt=0)
     """For an M channel: roughly the voltage that gives M = 1."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _require_limits(cls, values: object) -> object:
+        if isinstance(values, dict) and not {"min", "max"} <= set(values):
+            raise ValueError("it has no limits; set min and max from the modulator's data sheet")
+        return values
+
     @model_validator(mode="after")
     def _check_limits(self) -> Self:
         if not self.min <= self.rest <= self.max or self.min == self.max:

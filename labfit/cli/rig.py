@@ -1,0 +1,69 @@
+"""`labfit rig ...`: write a rig file, test the bench, turn it off."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from labfit.cli.terminal import Json, conclude, terminal
+
+if TYPE_CHECKING:
+    from labfit.rig.check import Finding
+
+app = typer.Typer(help="Write a rig file, test the bench, turn it off.", no_args_is_help=True)
+
+RigName = Annotated[str, typer.Argument(metavar="RIG", help="A rig file, or sim:PRESET[:UNIT].")]
+
+
+@app.command()
+def new(file: Annotated[Path, typer.Argument(help="The file to create.")]) -> None:
+    """Write a commented rig file to fill in."""
+    from labfit.rig.template import write_template
+
+    write_template(file)
+    typer.echo(f"Wrote {file}. Fill it in, then run `labfit rig check {file}`.")
+
+
+@app.command()
+def check(
+    rig: RigName,
+    transcript: Annotated[
+        Path | None, typer.Option(help="Save every command and reply in this new file.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Test each instrument, each channel's scale and one small shot. It plays signals."""
+    from labfit.rig.check import check
+
+    with terminal() as control:
+        findings = check(rig, control, transcript)
+    _show(findings, as_json)
+
+
+@app.command()
+def off(rig: RigName) -> None:
+    """Turn off the laser, the generators and the bias."""
+    from labfit.rig.connect import switch_off
+
+    typer.echo(f"Off: {', '.join(switch_off(rig))}.")
+
+
+@app.command()
+def conform(rig: RigName, as_json: Json = False) -> None:
+    """For a driver's author: test that the rig's drivers keep to their protocols."""
+    from labfit.rig.conformance import conform
+
+    with terminal() as control:
+        findings = conform(rig, control)
+    _show(findings, as_json)
+
+
+def _show(findings: "list[Finding]", as_json: bool) -> None:
+    problems = sum(not finding.ok for finding in findings)
+    for finding in findings:
+        line = f"{'ok ' if finding.ok else 'FIX'}  {finding.subject}: {finding.text}"
+        typer.echo(line.rstrip(": "), err=as_json)
+    figures = {"ok": not problems, "findings": [vars(finding) for finding in findings]}
+    conclude(f"{problems} to fix." if problems else "All is well.", figures, as_json)
+    if problems:
+        raise typer.Exit(1)
