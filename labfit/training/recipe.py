@@ -138,6 +138,7 @@ class Recipe(Settings):
             sample_rate=network.cells_per_node / network.node_time,
             response_time=network.response_time,
             delays=network.physics().delays,
+            node_time=network.node_time,
         )
 
 
