@@ -1,6 +1,5 @@
 """The other door: emulated instruments on 127.0.0.1, for the real drivers to talk to."""
 
-import math
 import signal
 import tempfile
 import time
@@ -8,16 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Protocol, Self
-
-import numpy as np
+from typing import Self
 
 from labfit.errors import LabFitError
 from labfit.rig.protocols import Trace
 from labfit.rig.settings import Nominal, RigSettings
 from labfit_sim import wiring
 from labfit_sim.bench import Bench, Drive
-from labfit_sim.emulators import links
+from labfit_sim.emulators import links, verdict
 from labfit_sim.emulators.awg5200 import Awg5200
 from labfit_sim.emulators.faults import Faults, Pending
 from labfit_sim.emulators.generator import Generator
@@ -28,7 +25,6 @@ from labfit_sim.emulators.rigol import Dho, Ds1000z
 from labfit_sim.emulators.scope import Scope
 from labfit_sim.emulators.serial import Koheron, Korad
 from labfit_sim.emulators.trueform import Trueform
-from labfit_sim.kernel import Floats
 
 GENERATORS: dict[str, type[Generator]] = {"trueform": Trueform, "awg5200": Awg5200}
 SCOPES: dict[str, type[Scope]] = {
@@ -37,14 +33,6 @@ SCOPES: dict[str, type[Scope]] = {
     "dho": Dho,
     "ds1000z": Ds1000z,
 }
-
-
-class Waveform(Protocol):
-    @property
-    def volts(self) -> Floats: ...
-
-    @property
-    def repeats(self) -> int: ...
 
 
 class Server:
@@ -151,52 +139,16 @@ class Server:
         """Time for which at least one instrument was uploading, arming, playing or sending."""
         return self._rack.busy_seconds
 
-    def is_true(self, trace: Trace, sent: Mapping[str, Waveform] | None = None) -> bool:
+    def is_true(self, trace: Trace, sent: Mapping[str, verdict.Waveform] | None = None) -> bool:
         """Whether a trace shows the whole of the last burst, in which every channel played.
 
         Given the volts that were meant for each modulator, it also checks that those arrived.
         """
         with self._rack.lock:
-            rack, record = self._rack, self.scope.record
-            if not (record and record.burst is rack.burst and rack.intact):
-                return False
             tolerance = 1e-3 * self._generators[0].peak
-            if sent and not all(_same(rack.drives[c], sent[c], tolerance) for c in sent):
-                return False
-            window, volts = record.window, trace.volts()
-            first = (trace.start - record.origin - window.start) / window.step
-            stride = max(1, round(trace.step / window.step))
-            truth = record.detector[max(0, round(first)) :: stride][: len(volts)]
-            samples = (
-                len(sent["J"].volts) * sent["J"].repeats if sent else _signal(rack.drives["J"])
+            return verdict.played(self._rack, sent or {}, tolerance) and verdict.shows(
+                self.scope, trace
             )
-            bits = min(
-                self.scope.bits, self.bench.truth.preset.bits or 16, 8 * trace.codes.itemsize
-            )
-            return bool(
-                math.isclose(first, round(first), abs_tol=0.5 if self.scope.digits < 8 else 0.05)
-                and math.isclose(trace.step, stride * window.step, rel_tol=1e-6)
-                and trace.start <= trace.step
-                and trace.start + len(volts) * trace.step >= samples / record.burst.sample_rate
-                and len(truth) == len(volts)
-                and np.abs(volts - truth).max() <= 1.1 * record.inputs[1].span / 2**bits
-            )
-
-
-def _signal(drive: Drive) -> int:
-    """How many samples pass before a drive has come to rest for good."""
-    moving = np.flatnonzero(drive.volts != drive.volts[-1])
-    return len(drive.volts) * (drive.repeats - 1) + int(moving.max(initial=0))
-
-
-def _same(played: Drive, meant: Waveform, tolerance: float) -> bool:
-    """A driver may unroll the repeats, and pad a short record with its rest level."""
-    ours, theirs = np.tile(played.volts, played.repeats), np.tile(meant.volts, meant.repeats)
-    padding = np.r_[ours[len(theirs) :], played.idle]
-    return len(ours) >= len(theirs) and all(
-        np.abs(error).max() <= tolerance
-        for error in (ours[: len(theirs)] - theirs, padding - theirs[-1])
-    )
 
 
 def write_rig(rig: RigSettings, path: Path) -> None:

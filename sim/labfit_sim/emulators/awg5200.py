@@ -67,9 +67,12 @@ class Awg5200(Generator):
     def finish(self) -> float:
         return self.settled
 
+    def _overlap(self) -> None:
+        self.settled = self.rack.spend(self.start_seconds, max(self.heard_at, self.settled))
+
     def accept(self, name: str, channel: int, value: Any) -> Any:
         if name == "rate" and value != self.rate:
-            self.settled = self.rack.spend(self.start_seconds, after=self.settled)
+            self._overlap()
         return value
 
     def outputs_on(self) -> list[str]:
@@ -125,6 +128,12 @@ class Awg5200(Generator):
     def _write_markers(self, _: int, name: Argument, first: Argument, *rest: Argument) -> None:
         self._write(self._wave(name).markers, "u1", (first, *rest))
 
+    @command("WLISt:WAVeform:DATA? WLISt:WAVeform:MARKer:DATA?")
+    def _read(self, _: int, name: Argument, start: Argument = "0", size: Argument = "1e9") -> bytes:
+        wave = self._wave(name)
+        data = wave.markers if "MARK" in self.spelling else wave.values.astype("<f4")
+        return syntax.block(data[int(syntax.real(start)) :][: int(syntax.real(size))].tobytes(), 1)
+
     @command("WLISt:WAVeform:LENGth?")
     def _length(self, _: int, name: Argument) -> int:
         return len(self._wave(name).values)
@@ -174,7 +183,7 @@ class Awg5200(Generator):
         if not self.assigned:
             raise Refused(-221)
         if not self.running:
-            self.settled = self.rack.spend(self.start_seconds, after=self.settled)
+            self._overlap()
         self.running = True
 
     @command("AWGControl:STOP[:IMMediate]")

@@ -59,7 +59,10 @@ class InfiniiVision(Scope):
     high_reject = switch("TRIGger:HFReject")
     holdoff = number("TRIGger:HOLDoff", 40e-9, 40e-9, 10)
     external_range = number("EXTernal:RANGe", 8, 1.6, 8)
-    mode = choice("ACQuire:MODE", "RTIMe")
+    mode = choice("ACQuire:MODE", "RTIMe|SEGMented")
+    segments = count("ACQuire:SEGMented:COUNt", 2, 2, 1000)
+    segment = count("ACQuire:SEGMented:INDex", 1, 1, 1000)
+    joined = switch("WAVeform:SEGMented:ALL")
     averages = count("ACQuire:COUNt", 8, 2, 65536)
     complete = count("ACQuire:COMPlete", 100, 100, 100)
 
@@ -195,6 +198,10 @@ class InfiniiVision(Scope):
     def _condition(self, _: int) -> int:
         state = self.state
         return RUNNING * (state != "stopped") + WAITING * (state == "waiting")
+
+    @command("WAVeform:SEGMented:COUNt? WAVeform:SEGMented:TTAG?")
+    def _no_segments(self, _: int) -> int:
+        return 0
 
     @command("WAVeform:POINts")
     def _set_wanted(self, _: int, points: Argument) -> None:

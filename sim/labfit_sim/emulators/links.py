@@ -10,9 +10,18 @@ from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 
 from labfit_sim.emulators import faults
-from labfit_sim.emulators.rack import Emulator
+from labfit_sim.emulators.rack import Emulator, Message
 
 HOST = "127.0.0.1"
+
+
+def _answer(instrument: Emulator, message: Message) -> bytes:
+    """The work of simulating counts as the instrument's time, and so not as the host's."""
+    start = instrument.heard_at = time.monotonic()
+    before = time.thread_time()
+    reply = instrument.answer(message)
+    instrument.rack.spend(time.thread_time() - before, start)
+    return reply
 
 
 def _converse(
@@ -27,7 +36,7 @@ def _converse(
                 if on_network:
                     return
                 continue
-            reply = instrument.answer(message)
+            reply = _answer(instrument, message)
             if reply and instrument.strikes(faults.TIME_OUT):
                 reply = b""
             elif reply:

@@ -56,7 +56,7 @@ class Emulator(ABC):
     def __init__(self, rack: "Rack", name: str) -> None:
         self.rack, self.name = rack, name
         self.received = self.sent = 0  # bytes
-        self.busy_until = 0.0
+        self.heard_at = self.busy_until = 0.0
         self.late_reply = b""
         self.hang_ups: set[Callable[[], None]] = set()  # one for each open connection
         rack.instruments[name] = self
@@ -82,9 +82,9 @@ class Emulator(ABC):
         return self.rack.faults.strikes(kind, self.name)
 
     def take(self, seconds: float) -> None:
-        """Hold up the link for as long as the real instrument would."""
+        """Hold up the link for as long as the real instrument would, from the message on."""
         if self.rack.realistic:
-            self.busy_until = self.rack.spend(seconds, after=self.busy_until)
+            self.busy_until = self.rack.spend(seconds, max(self.heard_at, self.busy_until))
 
     def lose_power(self) -> bool:
         """Switch off and on again, if that fault is due."""
@@ -115,9 +115,9 @@ class Rack:
             self.closed = True
             self.lock.notify_all()
 
-    def spend(self, seconds: float, after: float = 0) -> float:
-        """Count work that starts now or at `after`, and return the time of its end."""
-        start = max(time.monotonic(), after)
+    def spend(self, seconds: float, start: float | None = None) -> float:
+        """Count work that starts now or at `start`, and return the time of its end."""
+        start = time.monotonic() if start is None else start
         self.busy_seconds += max(0, start + seconds - max(start, self._busy_until))
         self._busy_until = max(self._busy_until, start + seconds)
         return start + seconds
@@ -148,8 +148,6 @@ class Rack:
                 instrument.hear(self.burst, pulse)
         self.lock.notify_all()
         self.faults.draw({name: each.fault_kinds for name, each in self.instruments.items()})
-        for name in ("laser", "bias"):  # a shot sends them no message to fail on
-            self.instruments[name].lose_power()
 
 
 def _on_grid(output: Playing, rate: float) -> Drive:

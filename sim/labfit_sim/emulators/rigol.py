@@ -194,10 +194,14 @@ class Dho(Rigol):
     RATES = (*ladder((1.5625, 3.125, 6.25), 1, 1e9), 1.25e9)
 
     time_vernier = switch("TIMebase:VERNier")
+    # These are kept and read back, and change nothing.
     impedance = each(choice("CHANnel#:IMPedance", "OMEG"))
     reference = choice("TIMebase:HREFerence:MODE", "CENTer")
     roll = switch("TIMebase:ROLL")
     recording = switch("RECord:WRECord:ENABle")
+    frames = count("RECord:WRECord:FRAMes", 1000, 1, 500_000)
+    operation = choice("RECord:WRECord:OPERate", "STOP|RUN")
+    frame = count("RECord:WREPlay:FCURrent", 1, 1, 500_000)
 
     def reset(self) -> None:
         super().reset()

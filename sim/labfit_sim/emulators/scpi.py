@@ -8,6 +8,7 @@ def start(self, channel): ...
 
 import inspect
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -99,7 +100,7 @@ class Scpi(Emulator):
 
     def power_on(self) -> None:
         self.errors: list[int] = []
-        self.events = 128
+        self.events, self.awaited = 128, False
         self.reset()
 
     @command("*RST")
@@ -225,6 +226,8 @@ class Scpi(Emulator):
 
     @command("*ESR?")
     def read_events(self, _: int) -> int:
+        if self.awaited and time.monotonic() >= self.finish():
+            self.events, self.awaited = self.events | 1, False
         events, self.events = self.events, 0
         return events
 
@@ -235,6 +238,10 @@ class Scpi(Emulator):
     @command("*WAI")
     def _wait(self, _: int) -> None:
         self.rack.wait(self.finish)
+
+    @command("*OPC")
+    def _await(self, _: int) -> None:
+        self.awaited = True
 
     @command("*OPC?")
     def _complete(self, _: int) -> str:
