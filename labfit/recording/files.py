@@ -1,0 +1,43 @@
+"""New files, which appear whole or not at all, and never replace another."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from labfit.errors import LabFitError
+
+
+def check_new(path: Path, *suffixes: str) -> None:
+    """Refuse a name that cannot be written, before any work is spent on its content."""
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise LabFitError(f"The name {path} must end in {' or '.join(suffixes)}.")
+    if os.path.lexists(path):
+        raise LabFitError(f"{path} exists, and LabFit never overwrites a file. Use another name.")
+    if not path.parent.is_dir():
+        raise LabFitError(f"There is no folder {path.parent}. Create it, or choose another.")
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Gives a draft to write, which takes the name `path` once it is on the disk."""
+    check_new(path)
+    draft = path.with_name(f".draft-{secrets.token_hex(6)}{path.suffix}")
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        check_new(path)
+        draft.rename(path)
+    except OSError as error:
+        raise LabFitError(f"Cannot write {path}: {reason(error)}. Choose another place.") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def reason(error: Exception) -> str:
+    """The system's own few words, where HDF5 gives a paragraph."""
+    number = getattr(error, "errno", None)
+    return os.strerror(number) if number else str(error)
