@@ -1,6 +1,7 @@
 """Settings: declared once as pydantic fields with units, and kept in TOML files."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -25,10 +26,22 @@ from labfit.errors import LabFitError, SettingError
 
 MAX_FILE_BYTES = 1_000_000
 SPELLINGS = {
-    "Hz": ("Hz", "hz"),
+    "Hz": ("Hz", "hz", "HZ"),
     "S/s": ("S/s", "Sa/s", "SPS", "Hz"),
     "ohm": ("ohm", "ohms", "Ohm", "Ohms", "Ω", "Ω"),
     "V": ("V", "v"),
+}
+# Prefixes that no bench means, but that a slip of letter case gives: "40 mhz" is not 40 MHz.
+SLIPS = re.compile(r"[\d.]\s*(m(hz|S/s|Sa/s|SPS|[oO]hms?|[\u03a9\u2126])|M[VvAs])\s*$")
+BACKSLASHES = "write a Windows path in single quotes, such as 'C:\\data\\table.csv'"
+# What is probably wrong with a line that is not TOML.
+TOML_HINTS = {
+    r'"[^"]*\\': BACKSLASHES,
+    "[“”„‘’]": 'use straight quotes, such as "200 ns"',
+    "[\u00a0\u202f]": "the line has a no-break space; type its spaces again",
+    r"=\s*[+-]?\d+,\d": "write numbers with a decimal point, and no commas",
+    r"=\s*(True|False|TRUE|FALSE)\b": "write true and false in lower case",
+    r"=[\s\[]*([^\s\[\"'\d+-]|[\d.+-]+ ?[^\W\d])": 'put text and units in quotes, such as "200 ns"',
 }
 
 
@@ -48,9 +61,17 @@ class Unit:
         # Only code may give a bare number: a user's `200` could be seconds or nanoseconds.
         if isinstance(value, int | float) and (info.context is None or value == 0):
             return value
+        text = value if isinstance(value, str) else ""
+        if "," in text:
+            raise ValueError(f"{value!r} has a comma; write it with a decimal point, and no commas")
+        if slip := SLIPS.search(text):
+            raise ValueError(
+                f"{value!r} has the prefix {slip[1][0]}, but m is milli and M is mega; "
+                f'write it as in "{self.example}"'
+            )
         with suppress(ValueError):
-            if isinstance(value, str) and "," not in value:
-                quantity = Quantity(value)
+            if not re.search("[=:#]|--|//", text):  # quantiphy would drop these as remarks
+                quantity = Quantity(text)
                 if quantity.units in SPELLINGS.get(self.symbol, (self.symbol,)):
                     return float(quantity)
         raise ValueError(f'{value!r} needs a value in {self.symbol}, such as "{self.example}"')
@@ -98,14 +119,20 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values, context="user")
         except ValidationError as error:
-            raise SettingError(dict(map(_problem, error.errors())), source) from None
+            problems: dict[str, str] = {}
+            for key, text in map(_problem, error.errors()):
+                problems[key] = f"{problems[key]} Or it {text}" if key in problems else text
+            raise SettingError(problems, source) from None
 
     @classmethod
     def from_toml(cls, text: str, source: str = "") -> Self:
         try:
             return cls.parse(tomllib.loads(text), source)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise LabFitError(f"{source or 'The text'} is not valid TOML: {error}.") from None
+            place = re.search(r"at line (\d+)", str(error))
+            line = text.split("\n")[int(place[1]) - 1 if place else -1][:1000]
+            hint = next((f"; {h}" for sign, h in TOML_HINTS.items() if re.search(sign, line)), "")
+            raise LabFitError(f"{source or 'The text'} is not valid TOML: {error}{hint}.") from None
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -176,4 +203,6 @@ def _problem(error: ErrorDetails) -> tuple[str, str]:
         text = "this setting is missing; add it"
     else:
         text = f"{error['msg'].replace('Input should', 'must')}, not {error['input']!r}"
-    return ".".join(map(str, error["loc"])), f"{text}."
+    # A setting that takes several types is also located by the type that was tried.
+    keys = [str(key) for key in error["loc"] if not re.search(r"\[|^constrained-", str(key))]
+    return ".".join(keys), f"{text}."

@@ -11,10 +11,6 @@ NUMBER = re.compile(r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)(e[+\-−]?\d+)?", re.I)
 # 1,234 and 1.234 are a little over one in some countries, and over a thousand in others.
 AMBIGUOUS = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
 GROUPED = re.compile(r"[+\-−]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")
-# A number with trimmings, such as (1.5), $3 or 2 mW: not a label, though it cannot be read.
-QUANTITY = re.compile(
-    r"[+\-−($€£<>\s]*[.,]?\d[\d.,'’\s]*(e[+\-−]?\d+)?[-)%€\s]*|-?\d+[.,]\d+ ?\D{1,4}", re.I
-)
 MISSING = re.compile(r"[+-]?(nan|inf|infinity)|n/a|na|null|#[a-z/0]+[!?]|#n/a|\?", re.I)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(
@@ -43,6 +39,10 @@ def cell(row: Row, column: int) -> str:
     return row[column] if column < len(row) else ""
 
 
+def number(text: str) -> float:
+    return float(text.replace(",", ".").replace("−", "-"))
+
+
 def split(lines: list[str], separator: str) -> list[Row]:
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return [[text.strip() for text in row] for row in rows]
@@ -61,10 +61,10 @@ def find_layout(lines: list[str], separator: str | None = None) -> Layout | None
     above = rows[:first]
     names: Row = []
     units: Row = []
-    if above and columns.spans(above[-1]):
+    if first > 1 and columns.spans(above[-2]) and columns.are_units(above[-1]):
+        names, units = above[-2:]
+    elif above and columns.spans(above[-1]):
         names = above[-1]
-        if first > 1 and columns.spans(above[-2]) and columns.are_units(names):
-            names, units = above[-2], names
     start = places[first] if first < len(rows) else len(everything)
     width = max(map(len, [*everything[start:], names]))
     return Layout(separator, _decimal(rows[first:]), start, width, above, names, units)
@@ -97,7 +97,7 @@ def _decimal(rows: list[Row]) -> str:
 
 
 def _is_value(text: str) -> bool:
-    return any(pattern.fullmatch(text) for pattern in (QUANTITY, DATE, MISSING))
+    return any(pattern.fullmatch(text) for pattern in (NUMBER, GROUPED, DATE, MISSING))
 
 
 class _Columns:
@@ -130,26 +130,33 @@ class _Columns:
         labels = (cell(row, j) and seen[cell(row, j)] > 1 for j, seen in self.labels.items())
         return any(labels) or any(_is_value(cell(row, j)) for j in self.valued)
 
-    def _has_words(self, row: Row) -> bool:
-        return any(cell(row, j) and not _is_value(row[j]) for j in self.valued)
+    def _is_header(self, row: Row) -> bool:
+        """For a top row that could be data, because names such as wavelengths are numbers."""
+        cells = [cell(row, j) for j in self.valued]
+        numbers = [number(text) for text in cells if NUMBER.fullmatch(text)]
+        if sorted(numbers) not in (numbers, numbers[::-1]):
+            return False
+        counts = len(numbers) > 2 and [t for t in cells if t] == list(map(str, range(len(numbers))))
+        return counts or self._lone_label(row) or any(t and not _is_value(t) for t in cells)
 
-    def _numbered_header(self, row: Row) -> bool:
-        """Names such as wavelengths look like data. Their label column's name occurs only once."""
-        names = [text for text in row if text]
-        if len(names) > 2 and names == [str(j) for j in range(len(names))]:
-            return True
+    def _lone_label(self, row: Row) -> bool:
+        """Whether it has a word that occurs nowhere else, in a column where words repeat."""
         few = [(j, seen) for j, seen in self.labels.items() if 5 * len(seen) <= len(self.rows)]
         return any(cell(row, j) and seen[row[j]] == 1 for j, seen in few)
+
+    def _is_whole(self, row: Row) -> bool:
+        """Whether it is surely data, and not a detail such as "Points:, 1000"."""
+        values = all(_is_value(cell(row, j)) for j in self.valued)
+        return values and not row[0].endswith(":") and not self._lone_label(row)
 
     def first_data_row(self) -> int:
         rows = self.rows
         if not self.valued:  # a table of words can only be known by its header
             return next((i + 1 for i, row in enumerate(rows) if self.spans(row)), len(rows))
-        whole = (i for i, r in enumerate(rows) if all(_is_value(cell(r, j)) for j in self.valued))
-        first = next(whole, len(rows))
+        first = next((i for i, row in enumerate(rows) if self._is_whole(row)), len(rows))
         # Rows with a bad cell are still data: they must be reported, not taken for a header.
         while first and self._like_data(rows[first - 1]):
             first -= 1
         if first == len(rows) or (first and self.spans(rows[first - 1])):
             return first
-        return first + (self._has_words(rows[first]) or self._numbered_header(rows[first]))
+        return first + self._is_header(rows[first])

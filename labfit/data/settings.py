@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from labfit.errors import SettingError
-from labfit.settings import Settings
+from labfit.settings import BACKSLASHES, Settings
 
 Kind = Literal[
     "digits",
@@ -41,7 +41,7 @@ class DataSettings(Settings):
     """A built-in data set, or the kind of your own data: table, series or signals."""
     path: Path | None = None
     """The data's file or folder."""
-    target: str | None = None
+    target: str | None = Field(None, coerce_numbers_to_str=True)
     """The name of the column to predict. Left out, it is the last; for signals, the first."""
     columns: tuple[str, ...] | None = None
     """The names of the input columns. Left out, all but dates, times and identifiers."""
@@ -63,6 +63,14 @@ class DataSettings(Settings):
     """Feed a signal one sample a step, for a recurrent network."""
     spectrum: bool | None = None
     """Feed each signal's spectrum instead of its waveform. Left out, only for sound."""
+
+    @field_validator("path")
+    @classmethod
+    def _refuse_escapes(cls, path: Path | None) -> Path | None:
+        # In "C:\new\table.csv", TOML reads a line break and a tab.
+        if path and min(str(path)) < " ":
+            raise ValueError(BACKSLASHES)
+        return path
 
     @field_validator("validation", "test")
     @classmethod

@@ -1,5 +1,6 @@
 """A user's table, whatever file it came from, with messages that name the row and column."""
 
+import re
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LARGEST = 1e30  # squares of larger numbers overflow; instruments write 9.9e37 for "no reading"
+TRIMMED = re.compile(r"[+\-−($€£<>\s]*[.,]?\d[\d.,]*(e[+-]?\d+)?([-)%€]| \D{1,4})?", re.I)
 
 
 def key(name: str) -> str:
@@ -71,9 +73,10 @@ class Sheet:
         if self.is_parsed(column):
             return bool(self.frame[column].notna().any())
         cells = [text for text in self.sample(column) if not layout.MISSING.fullmatch(text)]
-        return 2 * sum(bool(layout.QUANTITY.fullmatch(text)) for text in cells) >= max(
-            1, len(cells)
-        )
+        plain = [t for t in cells if layout.NUMBER.fullmatch(t) or layout.GROUPED.fullmatch(t)]
+        # "850 nm" is a category if it repeats, and otherwise a number that must not be dropped.
+        trimmed = {text for text in cells if TRIMMED.fullmatch(text)}
+        return 2 * max(len(plain), len(trimmed)) >= max(1, len(cells))
 
     def holds_dates(self, column: int) -> bool:
         cells = [] if self.is_parsed(column) else self.sample(column)
@@ -82,7 +85,9 @@ class Sheet:
     def texts(self, column: int) -> list[str]:
         codes, distinct = self.frame[column].factorize()
         spelled = [
-            f"{value:.15g}" if isinstance(value, float) else " ".join(str(value).split())
+            f"{value:.15g}"
+            if isinstance(value, float)
+            else " ".join(str(value).strip("\0").split())
             for value in distinct
         ]
         # The code of an empty cell is -1.

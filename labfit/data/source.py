@@ -107,9 +107,10 @@ def classes_of(labels: Sequence[str], known: Schema | None) -> tuple[tuple[str, 
     found = set(labels)
     names = known.output_names if known else in_order(found)
     if not 2 <= len(names) <= MAX_CLASSES:
+        cause = f"over {MAX_CLASSES} classes" if names[1:] else f"only the class {names[0]!r}"
         raise LabFitError(
-            f"The data has {len(names)} different labels, such as {names[0]!r}, but LabFit needs "
-            f"from 2 to {MAX_CLASSES} classes. Check which column or folders hold the labels."
+            f"The data has {cause}. Name the column of labels in data.target or, for a folder "
+            "of signals, give it a folder for each class."
         )
     if strangers := found - set(names):
         raise LabFitError(

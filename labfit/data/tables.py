@@ -44,6 +44,10 @@ def table(settings: DataSettings, known: Schema | None) -> Source:
         targets = one_hot(strata, schema.outputs)
     else:
         strata, targets = np.zeros(len(values), int), sheet.matrix([target])
+    # In an order of their own, so that a copy that someone has sorted has the same splits.
+    rows = np.column_stack([values, targets]).astype("<f4", order="C") + np.float32(0)
+    order = rows.view(f"S{rows[0].nbytes}").ravel().argsort(kind="stable")
+    values, targets, strata = values[order], targets[order], strata[order]
     schema = schema.model_copy(update={"checksum": checksum([values, targets])})
     split = partial(split_at_random, settings, strata, test=0.2, validation=0.15)
     return Source(schema, values, targets, split, "columns")
@@ -163,7 +167,14 @@ def _classes(sheet: Sheet, column: int) -> bool:
             problem = "no label occurs twice. Name the column to predict in data.target."
             raise sheet.error(0, column, problem)
         return True
-    values = np.unique(sheet.numbers(column))
+    try:
+        values = np.unique(sheet.numbers(column))
+    except LabFitError as error:
+        if sheet.is_parsed(column) or sheet.frame[column].nunique() > MAX_NUMBERED_CLASSES:
+            raise
+        raise LabFitError(
+            f'{error} If these are labels, set data.task = "classification".'
+        ) from None
     return not (values % 1).any() and len(values) <= min(MAX_NUMBERED_CLASSES, len(sheet.frame) / 4)
 
 

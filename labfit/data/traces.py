@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from labfit.data.files import read_sheet
-from labfit.data.layout import NUMBER, Row, cell
+from labfit.data.layout import NUMBER, Row, cell, number
 from labfit.data.sheet import Sheet, key
 from labfit.data.source import Array
 from labfit.data.write import new_file
@@ -18,7 +19,7 @@ COUNTER = re.compile(r"(sequence|index|samples?|points?|n|nr|no)\b.*")
 PREFIXES = {"": 1, "k": 1e3, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
 # What makers call the time between samples, and the time of the first.
 STEP = ("increment", "tinc", "xinc", "sample interval")
-START = ("start time", "t0", "xorg")
+START = ("t0", "xorg")
 
 
 def read_trace(path: Path) -> tuple[Array, Array]:
@@ -63,6 +64,7 @@ def read_channels(sheet: Sheet) -> tuple[Array | None, list[tuple[str, Array]]]:
     start = next((facts[name] for name in START if name in facts), None)
     if start is None and "zero index" in facts:
         start = -facts["zero index"] * step
+    counters += [j for j in clocks if _counts(sheet, j)]
     if clocks := [j for j in clocks if j not in counters]:
         t = _times(sheet, clocks[0], step, start)
         for other in clocks[1:]:
@@ -86,16 +88,16 @@ def _separate_facts(sheet: Sheet) -> tuple[Sheet, dict[str, float], list[int]]:
         tuple(re.split("[=:]", t, maxsplit=1)) for r in rows for t in r if re.search("[=:]", t)
     ]
     # Rigol puts the values of Start and Increment below their names.
-    below = zip(sheet.names, sheet.units, strict=False)
+    below = [pair for two in pairwise(sheet.above) for pair in zip(*two, strict=False)]
+    below = [(name, value) for name, value in below if key(name) in ("start", "increment")]
     pairs += [("t0" if key(name) == "start" else name, value) for name, value in below]
     facts: dict[str, float] = {}
     for name, value in pairs:
         if key(name).rstrip(":") in ("horizontal units", "xunits") and key(value) == "hz":
             raise LabFitError(f"{sheet.path} holds a spectrum. Save the channel's waveform.")
-        number = value.rpartition(":")[2].strip().removesuffix("s")  # as in "CH1:1e-9" and "1e-9s"
-        if NUMBER.fullmatch(number):
-            number = number.replace(",", ".").replace("−", "-")
-            facts.setdefault(key(name).rstrip(":"), float(number))
+        text = value.rpartition(":")[2].strip().removesuffix("s")  # as in "CH1:1e-9" and "1e-9s"
+        if NUMBER.fullmatch(text):
+            facts.setdefault(key(name).rstrip(":"), number(text))
     beside = {j + k for j in blocks for k in range(3)}
     samples = [j for j in sheet.columns if j not in beside and sheet.frame[j].notna().any()]
     return replace(sheet, frame=sheet.frame[samples]), facts, sorted(j + 3 for j in blocks)
@@ -115,6 +117,12 @@ def _rises(sheet: Sheet, column: int) -> bool:
         return False
     steps = np.diff(sheet.numbers(column))
     return bool((steps >= 0).all() and steps.any())
+
+
+def _counts(sheet: Sheet, column: int) -> bool:
+    """0, 1, 2, ... without a unit numbers the samples; it is not a time in seconds."""
+    timed = _prefix(sheet, column, "s") or _is_named(sheet, column, re.compile("seconds?"))
+    return not timed and bool((np.diff(sheet.numbers(column)) == 1).all())
 
 
 def _unit(sheet: Sheet, column: int) -> str:

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from labfit.data.augment import distort
+
+SHAPE = (21, 31)
+DOWN, ACROSS = (np.indices(SHAPE).reshape(2, -1) - [[10], [15]]).astype(np.float32)
+
+
+def moved(**reach):
+    """Where the pixels near the centre come from: bilinear sampling of a ramp is exact."""
+    reach = {"rotation": 0, "scale": 0, "shear": 0, "shift": 0, "fill": 0} | reach
+    ramps = (np.tile(ramp, (200, 1)) for ramp in (DOWN, ACROSS))
+    y, x = (distort(r, SHAPE, np.random.default_rng(0), **reach).reshape(-1, *SHAPE) for r in ramps)
+    return x + 1j * y
+
+
+def test_no_distortion_changes_nothing():
+    assert np.array_equal(moved()[0].ravel(), ACROSS + 1j * DOWN)
+
+
+def test_each_distortion_fills_its_range():
+    turned = moved(rotation=10)[:, 10, 20]
+    assert np.abs(turned) == pytest.approx(5, abs=1e-4)
+    assert np.abs(np.angle(turned, deg=True)).max() == pytest.approx(10, abs=0.3)
+    assert np.ptp(moved(shift=2)[:, 10, 15].imag) == pytest.approx(4, abs=0.1)
+    assert np.ptp(moved(scale=0.1)[:, 10, 20].real) == pytest.approx(1, abs=0.05)
+    assert np.ptp(moved(shear=0.2)[:, 15, 15].real) == pytest.approx(2, abs=0.1)
+
+
+def test_what_comes_from_outside_is_background():
+    ones = np.ones((20, 21 * 31), np.float32)
+    assert (distort(ones, SHAPE, np.random.default_rng(0), 0, 0, 0, 1e4, -0.25) == -0.25).all()

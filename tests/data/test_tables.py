@@ -1,0 +1,139 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from labfit.data.dataset import Schema
+from labfit.data.load import load, load_test, read_inputs
+from labfit.data.settings import DataSettings
+from labfit.errors import LabFitError
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "Sample ID": np.arange(200),
+            "operator": [f"name {i}" for i in range(200)],
+            "day": pd.date_range("2024-01-01", periods=200),
+            "frequency": 193.4e12 + rng.normal(0, 1e4, 200).round(),
+            "fibre": rng.choice(["single", "multi"], 200),
+            "power": rng.normal(3, 2, 200).round(3),
+            "grade": rng.choice(["good", "NA", "poor"], 200),
+        }
+    )
+
+
+@pytest.fixture
+def table(save):
+    def settings(frame, name="data.csv", kind="table", **more):
+        return DataSettings(kind=kind, path=save(frame.to_csv(index=False), name), **more)
+
+    return settings
+
+
+def test_columns_get_their_roles_and_only_training_rows_set_the_scaling(frame, table):
+    data = load(table(frame))
+    schema = data.schema
+    assert (schema.task, schema.output_names) == ("classification", ("NA", "good", "poor"))
+    assert schema.input_names == ("frequency", "fibre=multi", "fibre=single", "power")
+    assert schema.left_out == ("Sample ID", "operator", "day")
+    assert data.train.inputs.mean(axis=(0, 1)) == pytest.approx(0, abs=1e-5)
+    assert data.train.inputs.std(axis=(0, 1)) == pytest.approx(1, abs=1e-5)
+    assert (len(data.train), len(data.validation), len(data.test)) == (136, 24, 40)
+    assert Schema.model_validate_json(schema.model_dump_json()) == schema
+
+
+@pytest.mark.parametrize(
+    ("target", "chosen", "task"),
+    [
+        (np.arange(200) % 3, None, "classification"),
+        (np.arange(200) % 3, "regression", "regression"),
+        (np.arange(200) % 90, None, "regression"),
+        (np.arange(200) % 3 / 2, None, "regression"),
+        (["850 nm", "1550 nm"] * 100, None, "classification"),
+        ([True, False] * 100, None, "classification"),
+        ([1, 2, 3, "other"] * 50, "classification", "classification"),
+    ],
+)
+def test_the_task_follows_the_target(frame, table, target, chosen, task):
+    assert load(table(frame.assign(y=target), task=chosen)).schema.task == task
+
+
+def test_predicting_matches_columns_by_name(frame, table):
+    settings = table(frame, target="POWER")
+    schema = load(settings).schema
+    whole = read_inputs(settings.path, settings, schema)
+    other = frame.iloc[7:8, ::-1].drop(columns="power").rename(columns=str.upper)
+    assert np.array_equal(read_inputs(table(other, "new.csv").path, settings, schema), whole[7:8])
+    with pytest.raises(LabFitError, match="no column 'fibre'"):
+        read_inputs(table(frame.drop(columns="fibre"), "new.csv").path, settings, schema)
+    with pytest.raises(LabFitError, match=r"row 2, column 5 \(fibre\).*'hollow'"):
+        read_inputs(table(frame.assign(fibre="hollow"), "new.csv").path, settings, schema)
+
+
+def test_a_copy_of_the_training_file_gives_only_its_test_split(frame, table, tmp_path):
+    settings = table(frame)
+    data = load(settings)
+    frame.iloc[::-1, ::-1].to_excel(tmp_path / "copy.xlsx")
+    copy = load_test(settings.changed({"path": tmp_path / "copy.xlsx"}), data.schema)
+    assert np.array_equal(copy.inputs, data.test.inputs)
+    poor = frame[frame.grade == "poor"].head(2)
+    assert load_test(table(poor, "new.csv"), data.schema).targets.tolist() == [[[0, 0, 1]]] * 2
+    with pytest.raises(LabFitError, match="has changed since training"):
+        load_test(table(frame.head(199)), data.schema)
+
+
+def test_arrays_read_as_a_file_without_a_header(tmp_path):
+    x = np.random.default_rng(0).normal(size=(50, 3))
+    np.savez(tmp_path / "a.npz", y=x.sum(axis=1), X=x)
+    np.savetxt(tmp_path / "a.txt", np.column_stack([x, x.sum(axis=1)]))
+    np.savetxt(tmp_path / "new.csv", x, delimiter=",")
+    first, second = (DataSettings(kind="table", path=tmp_path / n) for n in ("a.npz", "a.txt"))
+    data = load(first)
+    assert data.train.targets == pytest.approx(load(second).train.targets)
+    assert read_inputs(tmp_path / "new.csv", first, data.schema).shape == (50, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda f: f.assign(grade=["Good", *f.grade[1:]]), "'good' is also written 'Good'"),
+        (lambda f: f.assign(operator=[*f.operator[1:], "Total"]), "row 201, column 2.*summary"),
+        (lambda f: f.assign(power=[f"{p} mW" for p in f.power]), "row 2, column 6.*mW"),
+        (lambda f: f.assign(grade=[1, 2, 3, "x"] * 50), "row 5, column 7.*data.task"),
+        (lambda f: f.assign(grade="good"), "only the class 'good'"),
+        (lambda f: f.rename(columns={"fibre": "Power"}), "two columns named"),
+        (lambda f: f[["power", "day"]], "dates cannot be predicted"),
+        (lambda f: f[["day", "power"]], "no column to use as an input"),
+        (lambda f: f[["frequency", "power"]].head(2), "none to train on"),
+    ],
+)
+def test_what_would_mislead_is_refused(frame, table, change, message):
+    with pytest.raises(LabFitError, match=message):
+        load(table(change(frame)))
+
+
+def test_a_series_forecasts_its_target_from_the_past_without_its_clocks(frame, table):
+    frame = frame.assign(seconds=np.arange(200) / 4)[["day", "seconds", "frequency", "power"]]
+    settings = table(frame, kind="series", washout=5, window=7)
+    data = load(settings)
+    schema = data.schema
+    assert schema.input_names == ("frequency", "power")
+    scored = data.test.targets[np.isfinite(data.test.targets)]
+    assert scored * schema.output_scale + schema.output_shift == pytest.approx(
+        frame.power[-40:], abs=1e-5
+    )
+    whole = read_inputs(settings.path, settings, schema)
+    assert whole.shape == (1, 200, 2)
+    assert np.array_equal(whole[0, 154:166], data.test.inputs[0])
+    other = load_test(table(frame.head(50), "new.csv", "series", washout=5, window=7), schema)
+    assert np.isfinite(other.targets).sum() == 50 - 1 - 5
+
+
+@pytest.mark.parametrize("style", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y %H:%M"])
+def test_a_series_with_its_newest_row_first_is_refused(frame, table, style):
+    frame = frame.assign(day=frame.day.dt.strftime(style))[["day", "power"]]
+    assert load(table(frame, kind="series")).schema.left_out == ("day",)
+    with pytest.raises(LabFitError, match="oldest first"):
+        load(table(frame[::-1], kind="series"))
