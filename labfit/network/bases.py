@@ -96,6 +96,10 @@ def dense(matrix: Any) -> Array:
     return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
 
 
+def along(matrix: Array, values: Array, axis: int) -> Array:
+    return np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)
+
+
 class Map:
     """A fixed matrix along the first axis, and its transpose. None stands for the identity."""
 

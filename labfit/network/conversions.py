@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from labfit.errors import LabFitError
-from labfit.network.bases import Space, dense
+from labfit.network.bases import Space, along, dense
 from labfit.network.chain import Network
 from labfit.network.layers import Dense
 from labfit.network.settings import LayerSettings, NetworkSettings
@@ -43,7 +43,7 @@ def step_approximation(network: Network, nodes: int) -> Network:
                 values = dense(basis.at(ends))
                 if axis in parameter.integrated:
                     values = values / (basis.masses() * nodes)
-                weights[name] = np.moveaxis(np.tensordot(values, weights[name], (1, axis)), 0, axis)
+                weights[name] = along(values, weights[name], axis)
     result.load(weights)
     return result
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from labfit.network.lanes import WIDTH, load, spread, store, total
+from labfit.network.lanes import WIDTH, load, prefetch, spread, store, total
 from labfit.network.neuron import respond_to
 from labfit.network.signals import Array
 from labfit.network.threads import compiled, threaded
 
 NOISE_SIZE = 1 << 18
-FLOOR = 1e-30  # keeps a decaying error signal out of the slow denormal range
+FLOOR = 1e-30  # keeps a decaying value out of the slow denormal range
 
 
 class Plan(NamedTuple):
@@ -58,7 +58,7 @@ def _forward(
     response = r[0], r[1], r[2], r[3], r[4]
     arms, fractions, kind = plan.arms, plan.fractions, plan.kind
     a = np.empty(span, x.dtype)
-    zero = spread(0.0, x)
+    zero, mean = spread(0.0, x), spread(1 / plan.hold, x)
     fast, slow = zero + plan.x0, zero
     now = WIDTH + steps * span
     x[:now] = plan.x0
@@ -68,7 +68,9 @@ def _forward(
             first = step * span
             held = zero
             if cycle < driven:
-                held = load(J, (step * driven + cycle) * batch + tile * WIDTH)
+                place = (step * driven + cycle) * batch + tile * WIDTH
+                held = load(J, place)
+                prefetch(J, place + batch)  # a sequence's steps lie far apart
             if layer >= 0:
                 held += b[layer, step]
                 for i in range(0, span, WIDTH):
@@ -99,7 +101,8 @@ def _forward(
                 summed += value
             if read >= 0:
                 place = (step * out.shape[1] + read) * batch + tile * WIDTH
-                store(out, place, summed * (1 / plan.hold))
+                store(out, place, summed * mean)
+                prefetch(out, place + batch)
             now += span
 
 
@@ -118,7 +121,7 @@ def _backward(
     half = WIDTH + steps * span
     sources = np.full(2 * half, FLOOR, x.dtype)
     source, earlier = WIDTH, half + WIDTH
-    zero = spread(0.0, x)
+    zero, mean = spread(0.0, x), spread(1 / plan.hold, x)
     fast, slow = zero, zero
     now = WIDTH + (cycles + 1) * steps * span
     for cycle in range(cycles - 1, -1, -1):
@@ -132,7 +135,8 @@ def _backward(
             held, summed = zero, zero
             if read >= 0:
                 place = (step * d_out.shape[1] + read) * batch + tile * WIDTH
-                held = load(d_out, place) * (1 / plan.hold)
+                held = load(d_out, place) * mean
+                prefetch(d_out, place - batch)
             for i in range(span - WIDTH, -1, -WIDTH):
                 asked = held + load(sources, source + first + i)
                 store(sources, source + first + i, FLOOR)
@@ -141,7 +145,9 @@ def _backward(
                 store(error, i, value)
                 summed += value
             if cycle < driven:
-                store(d_J, (step * driven + cycle) * batch + tile * WIDTH, summed)
+                place = (step * driven + cycle) * batch + tile * WIDTH
+                store(d_J, place, summed)
+                prefetch(d_J, place - batch)
             if layer < 0:
                 continue
             d_b[layer, step] += total(summed)

@@ -1,22 +1,15 @@
 """The layers n, n1, n2 and o, which are one layer with or without a basis on each side."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from labfit.network.bases import Basis, Map, Space, analysis, synthesis
+from labfit.network.neuron import KINDS, activate
 from labfit.network.settings import Activation
 from labfit.network.signals import Array
 from labfit.network.threads import matmul
-
-# g(z), and its slope from z and g(z).
-ACTIVATIONS: dict[Activation, tuple[Callable[[Array], Array], Callable[[Array, Array], Any]]] = {
-    "identity": (lambda z: z, lambda z, g: 1.0),
-    "tanh": (np.tanh, lambda z, g: 1 - g * g),
-    "sin": (np.sin, lambda z, g: np.cos(z)),
-}
 
 
 @dataclass
@@ -36,11 +29,10 @@ class Parameter:
     def __post_init__(self) -> None:
         self.gradient = np.zeros_like(self.value)
 
-    def gram(self, axis: int) -> Array | None:
+    def gram(self, axis: int) -> Array:
         """The inner products of the functions along an axis."""
         basis = self.bases[axis]
-        if basis is None:
-            return None
+        assert basis
         scale = basis.masses() if axis in self.integrated else np.ones(1)
         gram: Array = basis.gram() / np.outer(scale, scale)
         return gram
@@ -115,19 +107,21 @@ class Dense:
         self.seen = features
         z = matmul(self.w.value.reshape(len(self.w.value), -1), features)
         z += self.bias.value[:, None]
-        self._z = self.render(z)
-        self._g = ACTIVATIONS[self.activation][0](self._z)
-        scaled = self._g if self.scale == 1 else self.scale * self._g
-        return scaled.reshape(-1, *values.shape[1:])
+        z = np.ascontiguousarray(self.render(z))
+        self._slope: Array | float = self.scale
+        if self.activation == "identity":
+            z *= self.scale
+        else:
+            self._slope = np.empty_like(z)
+            activate(z.ravel(), self._slope.ravel(), KINDS[self.activation], self.scale)
+        return z.reshape(-1, *values.shape[1:])
 
     def backward(self, gradient: Array, first: bool) -> Array:
         """Set the parameters' gradients. Unless this is the `first` layer, return the input's."""
-        error = gradient.reshape(len(gradient), -1) * self.scale
-        error *= ACTIVATIONS[self.activation][1](self._z, self._g)
-        error = self.render.back(error)
+        error = self.render.back(gradient.reshape(len(gradient), -1) * self._slope)
         w = self.w.value.reshape(len(error), -1)
         matmul(error, self.seen.T, self.w.gradient.reshape(w.shape))
-        error.sum(1, out=self.bias.gradient)
+        np.dot(error, np.ones(error.shape[1], error.dtype), self.bias.gradient)
         if first:
             return gradient
         error = matmul(w.T, error)

@@ -64,14 +64,14 @@ class Loop:
 
     def project(self) -> None:
         """Bring b and M_d onto what the settings allow and the rig can play now."""
-        settings, dtype = self.settings, self.M.value.dtype
+        settings = self.settings
         if self.medium:
             self.physics = self.medium.physics
-        playable = np.array(self.physics.max_weights or [np.inf])[:, None] * HEADROOM
-        high = np.minimum(settings.max_weight, playable).astype(dtype)
-        self._project_M(self.M.value, high * (0 if settings.non_negative else -1), high)
-        high = np.array(settings.max_bias, dtype)
-        self._project_b(self.b.value, -high, high)
+        high: Array | float = settings.max_weight
+        if playable := self.physics.max_weights:
+            high = np.minimum(high, HEADROOM * np.array(playable, self.M.value.dtype)[:, None])
+        self._project_M(self.M.value, 0.0 if settings.non_negative else -high, high)
+        self._project_b(self.b.value, -settings.max_bias, settings.max_bias)
 
     def idle_coefficients(self) -> int:
         """How many coefficients of M_d lie wholly outside its support."""

@@ -3,16 +3,17 @@
 from typing import Any, get_args
 
 import numpy as np
-from numba import types
+from numba import prange, types
 from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
-from labfit.network.lanes import bounded, rounded
-from labfit.network.signals import Nonlinearity
-from labfit.network.threads import compiled
+from labfit.network.lanes import WIDTH, bounded, load, rounded, store
+from labfit.network.signals import Array, Nonlinearity
+from labfit.network.threads import compiled, threaded
 
 KINDS = {name: number for number, name in enumerate(get_args(Nonlinearity))}
 SIN2, TANH = KINDS["sin2"], KINDS["tanh"]
+BLOCK = 256 * WIDTH
 
 
 def _coefficients(function: Any, terms: int) -> tuple[float, ...]:
@@ -63,3 +64,30 @@ def respond_to(a: Any, kind: int) -> Any:
     if kind == SIN2:
         return sine * sine, 2.0 * sine * cosine
     return sine, cosine
+
+
+@compiled
+def _activate(z: Array, slope: Array, kind: int, scale: float) -> None:
+    for i in range(0, len(z) - WIDTH + 1, WIDTH):
+        value, derivative = respond_to(load(z, i), kind)
+        store(z, i, value * scale)
+        store(slope, i, derivative * scale)
+
+
+@compiled
+def _activate_any(z: Array, slope: Array, kind: int, scale: float) -> None:
+    _activate(z, slope, kind, scale)
+    rest, last = len(z) % WIDTH, np.zeros((2, WIDTH), z.dtype)
+    for i in range(rest):
+        last[0, i] = z[i - rest]
+    _activate(last[0], last[1], kind, scale)
+    for i in range(rest):
+        z[i - rest], slope[i - rest] = last[0, i], last[1, i]
+
+
+@threaded
+def activate(z: Array, slope: Array, kind: int, scale: float) -> None:
+    """For the host's layers: replace a flat z by scale · f(z), and give its slope."""
+    for block in prange(len(z) // BLOCK + 1):
+        part = slice(block * BLOCK, (block + 1) * BLOCK)
+        _activate_any(z[part], slope[part], kind, scale)

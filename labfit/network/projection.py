@@ -33,14 +33,14 @@ class Projection:
         self._values = dense(self._render @ self._coefficients)
         self._is_convex = basis.local  # no value exceeds the largest coefficient
 
-    def __call__(self, functions: Array, low: Array, high: Array) -> None:
+    def __call__(self, functions: Array, low: Array | float, high: Array | float) -> None:
         """In place, for coefficients (..., size) and limits that broadcast to (..., 1)."""
         if self._is_box:
             np.minimum(np.maximum(functions, low, out=functions), high, out=functions)
             return
         if self._limits_band:
             functions[:] = functions @ self._coordinates @ self._coefficients.T
-        if self._is_convex and (low <= functions).all() and (functions <= high).all():
+        if self._is_convex and np.all(low <= functions) and np.all(functions <= high):
             return
         rows = functions.reshape(-1, functions.shape[-1])
         lows, highs = (np.broadcast_to(v, (*functions.shape[:-1], 1)).ravel() for v in (low, high))

@@ -19,13 +19,13 @@ def _basis(text: str) -> str:
     kind, colon, size = text.lower().replace(" ", "").partition(":")
     if kind not in KINDS or (colon and not (size.isdecimal() and 0 < int(size) <= MAX_NODES)):
         raise ValueError(
-            f'{text!r} is no basis; use {", ".join(KINDS)}, with or without a size, as in "spline:20"'
+            f'{text!r} is no basis; use {", ".join(KINDS)}, or add a size, as in "spline:20"'
         )
     return kind + colon + size
 
 
 BasisName = Annotated[str, AfterValidator(_basis)]
-Activation = Literal["identity", "tanh", "sin"]
+Activation = Literal["identity", "tanh", "sin", "sin2"]
 
 
 class LayerSettings(Settings):

@@ -1,5 +1,6 @@
 """The loop's equation, solved forward and backward for a batch of signals."""
 
+import ctypes
 import math
 from dataclasses import replace
 from functools import lru_cache
@@ -60,7 +61,7 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """Empty, and starting on a cache line, so that no row of a tile straddles two."""
     size = math.prod(shape)
     raw = np.empty(size + WIDTH, dtype)
-    skip = -raw.ctypes.data % 64 // raw.itemsize
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // raw.itemsize
     return raw[skip : skip + size].reshape(shape)
 
 
@@ -119,7 +120,7 @@ class Solution:
         if rng and physics.noise:
             noise = _noise(physics.noise, dtype)
             seeds = rng.integers(kernels.NOISE_SIZE, size=(tiles, clock.cycles))
-        out = np.empty((steps, read, J.shape[2]), dtype)
+        out = _aligned((steps, read, J.shape[2]), dtype)
         b = np.ascontiguousarray(signals.b, dtype)
         kernels.forward(
             self._plan, J, b, self._M, noise, seeds, self._x, self._slope, self._predicted, out
@@ -153,7 +154,7 @@ class Solution:
         signals, dtype, tiles = self.signals, self._x.dtype, len(self._x)
         if d_out.shape != self.out.shape:
             raise ValueError("the gradient does not fit the output")
-        d_J = np.empty((*signals.J.shape[:2], tiles * WIDTH), dtype)
+        d_J = _aligned((*signals.J.shape[:2], tiles * WIDTH), dtype)
         d_b = np.zeros((tiles, *signals.b.shape), dtype)
         d_M = np.zeros((tiles, *signals.M.shape), dtype)
         d_out = _padded(d_out, dtype)

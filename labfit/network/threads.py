@@ -1,5 +1,6 @@
 """One pool of threads, Numba's, does all parallel work. BLAS runs inside it."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -12,6 +13,10 @@ import scipy.linalg  # noqa: F401 - loads the BLAS that Numba calls, so that it 
 from threadpoolctl import threadpool_limits
 
 from labfit.network.signals import Array
+
+# GNU OpenMP spins for milliseconds while it waits for a thread. On a busy computer that thread
+# needs the very core that is spinning, and training becomes fifty times slower.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _POOL = threading.Lock()  # Numba's fallback pool aborts the process if two threads enter it

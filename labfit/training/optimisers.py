@@ -4,21 +4,25 @@ An optimiser's `state` is all zeros at the start.
 """
 
 import math
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
+from labfit.network.bases import along
 from labfit.network.chain import Network
-from labfit.network.layers import Dense, Parameter
+from labfit.network.kernels import FLOOR
+from labfit.network.layers import Dense
 from labfit.network.signals import Array
 from labfit.network.threads import threaded
 from labfit.training.recipe import Training
 
 WARM_UP = 0.03
-BETAS = 0.9, 0.999
-BLOCK = 8192
+BETA1, BETA2 = 0.9, 0.999
+BLOCK = 4096
 
 
 def scheduled(settings: Training, done: int, steps: int) -> float:
@@ -34,35 +38,31 @@ class Descent:
     def __init__(self, network: Network, settings: Training) -> None:
         self.network, self.settings = network, settings
         self.state: dict[str, NDArray[Any]] = {}
-        self._duals: dict[tuple[int, int], Array | None] = {}
-        in_loop = (network.loop.M, network.loop.b) if network.loop else ()
-        self._rules = [
-            (
-                parameter,
-                settings.loop_rate if any(parameter is p for p in in_loop) else 1.0,
-                settings.weight_decay * parameter.decays,
-            )
-            for parameter in network.parameters.values()
-        ]
+        parameters = network.parameters
+        in_loop = np.array([name.endswith((".M", ".b")) for name in parameters])
+        self._shares = np.where(in_loop, settings.loop_rate, 1.0)
+        self._decays = settings.weight_decay * np.array([p.decays for p in parameters.values()])
 
     def update(self, rate: float, targets: Array) -> None:
         if limit := self.settings.max_gradient:
             gradients = self.network.gradients
             gradients *= limit / max(math.sqrt(gradients @ gradients), limit)
-        start = 0
-        for parameter, share, decay in self._rules:
-            self._move(parameter, start, rate * share, 1 - rate * share * decay)
-            start += parameter.value.size
+        self._move(rate * self._shares)
 
-    def _move(self, parameter: Parameter, start: int, rate: float, shrink: float) -> None:
-        derivative = parameter.gradient
-        for axis in range(derivative.ndim):
-            if (start, axis) not in self._duals:
-                gram = parameter.gram(axis)
-                self._duals[start, axis] = None if gram is None else np.linalg.inv(gram)
-            if (dual := self._duals[start, axis]) is not None:
-                derivative = np.moveaxis(np.tensordot(dual, derivative, (1, axis)), 0, axis)
-        parameter.value[:] = shrink * parameter.value - rate * derivative
+    @cached_property
+    def _duals(self) -> list[dict[int, Array]]:
+        """For each parameter and function axis, from a gradient to a functional derivative."""
+        return [
+            {axis: np.linalg.inv(p.gram(axis)) for axis, basis in enumerate(p.bases) if basis}
+            for p in self.network.parameters.values()
+        ]
+
+    def _move(self, rates: Array) -> None:
+        for k, parameter in enumerate(self.network.parameters.values()):
+            derivative = parameter.gradient
+            for axis, dual in self._duals[k].items():
+                derivative = along(dual, derivative, axis)
+            parameter.value -= rates[k] * (derivative + self._decays[k] * parameter.value)
 
     def settle(self) -> None:
         """Bring the weights up to date before they are scored."""
@@ -70,16 +70,18 @@ class Descent:
 
 @threaded
 def _adam(
-    values: Array, gradients: Array, mean: Array, square: Array, start: int, end: int, c: Array
-) -> None:
-    for block in prange((end - start + BLOCK - 1) // BLOCK):
-        shrink, rate, epsilon, beta1, rest1, beta2, rest2, floor = c
-        first = start + block * BLOCK
-        part = slice(first, min(first + BLOCK, end))
-        w, g, m, v = values[part], gradients[part], mean[part], square[part]
+    values: Array, gradients: Array, mean: Array, square: Array,
+    blocks: Any, rates: Array, decays: Array, count: int,
+) -> None:  # fmt: skip
+    for block in prange(len(blocks)):
+        first, last, k = blocks[block]
+        real, root = values.dtype.type, math.sqrt(1 - BETA2**count)
+        rate, epsilon = real(rates[k] * root / (1 - BETA1**count)), real(1e-8 * root)
+        shrink = real(1 - rates[k] * decays[k])
+        w, g, m, v = values[first:last], gradients[first:last], mean[first:last], square[first:last]
         for i in range(len(w)):
-            m[i] = beta1 * m[i] + rest1 * g[i] + floor
-            v[i] = beta2 * v[i] + rest2 * g[i] * g[i] + floor
+            m[i] = real(BETA1) * m[i] + real(1 - BETA1) * g[i] + real(FLOOR)
+            v[i] = real(BETA2) * v[i] + real(1 - BETA2) * g[i] * g[i] + real(FLOOR)
             w[i] = shrink * w[i] - rate * m[i] / (np.sqrt(v[i]) + epsilon)
 
 
@@ -90,30 +92,20 @@ class Adam(Descent):
         super().__init__(network, settings)
         self.state = {name: np.zeros_like(network.values) for name in ("mean", "square")}
         self.state["count"] = np.zeros(1, np.int64)
-
-    def update(self, rate: float, targets: Array) -> None:
-        self.state["count"] += 1
-        count = int(self.state["count"][0])
-        self._unbias = 1 - BETAS[0] ** count, math.sqrt(1 - BETAS[1] ** count)
-        super().update(rate, targets)
-
-    def _move(self, parameter: Parameter, start: int, rate: float, shrink: float) -> None:
-        network, (mean, root), (beta1, beta2) = self.network, self._unbias, BETAS
-        # The last keeps the averages of an idle weight out of the slow denormal range.
-        constants = (
-            shrink,
-            rate * root / mean,
-            1e-8 * root,
-            beta1,
-            1 - beta1,
-            beta2,
-            1 - beta2,
-            1e-30,
+        edges = np.cumsum([0] + [p.value.size for p in network.parameters.values()])
+        self._blocks = np.array(
+            [
+                (first, min(first + BLOCK, end), k)
+                for k, (start, end) in enumerate(pairwise(edges))
+                for first in range(start, end, BLOCK)
+            ]
         )
-        averages = self.state["mean"], self.state["square"]
-        end = start + parameter.value.size
-        typed = np.array(constants, network.values.dtype)
-        _adam(network.values, network.gradients, *averages, start, end, typed)
+
+    def _move(self, rates: Array) -> None:
+        network, (mean, square, count) = self.network, self.state.values()
+        count[0] += 1
+        weights = network.values, network.gradients
+        _adam(*weights, mean, square, self._blocks, rates, self._decays, count[0])
 
 
 class Ridge:

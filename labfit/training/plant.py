@@ -4,11 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from labfit_calibration.calibration import Calibration
+from labfit_calibration.store import obtain
+from labfit_calibration.tracking import TrackedRig
 
 from labfit.data.dataset import Schema, Split
 from labfit.errors import LabFitError, SettingError
@@ -26,9 +28,6 @@ from labfit.rig.settings import Nominal
 from labfit.settings import si
 from labfit.training.learner import loss_of, metric_of, outputs_of, score_of, unscaled
 from labfit.training.recipe import Recipe
-from labfit_calibration.calibration import Calibration
-from labfit_calibration.store import obtain
-from labfit_calibration.tracking import TrackedRig
 
 MODEL_BATCH = 256
 

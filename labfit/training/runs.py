@@ -10,6 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+from labfit_calibration.calibration import Calibration
+
 from labfit.data.load import load
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
@@ -25,7 +27,6 @@ from labfit.training.recipe import Recipe
 from labfit.training.recorder import recording, resuming
 from labfit.training.trained import Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
-from labfit_calibration.calibration import Calibration
 
 File = str | Path
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from labfit_calibration.calibration import Calibration
 
 from labfit.data.dataset import Dataset, Schema
 from labfit.data.load import load
@@ -20,7 +21,6 @@ from labfit.training.events import Metric, Result
 from labfit.training.plant import Plant, build
 from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, group_of, phases_of
-from labfit_calibration.calibration import Calibration
 
 File = str | Path
 
