@@ -1,0 +1,79 @@
+"""Commands that turn a recorded run into something to take away."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import labfit
+from labfit.cli.terminal import Data, Json, conclude, terminal
+from labfit.cli.training import RunFile
+
+Out = Annotated[Path, typer.Argument(metavar="OUT.npz|OUT.csv", help="The new file to write.")]
+RigFile = Annotated[
+    str | None,
+    typer.Option(help="A rig file with the bench's Vπ, rate and limits. Default: the run's."),
+]
+Examples = Annotated[
+    int | None, typer.Option(min=1, help="Test examples in the shot. Default: in_loop.batch.")
+]
+
+
+def export(
+    run: RunFile,
+    out: Out,
+    shot: Annotated[int | None, typer.Option(help="Counts from 0. Default: the last.")] = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Write one recorded shot: t, J, b, M and the measured x."""
+    with terminal() as control:
+        samples = len(labfit.export(run, out, shot, data=data, control=control)["t"])
+    conclude(f"Wrote {samples:,} samples to {out}.", {"out": str(out), "samples": samples}, as_json)
+
+
+def signals(
+    run: RunFile,
+    out: Out,
+    rig: RigFile = None,
+    examples: Examples = None,
+    phase: Annotated[float, typer.Option(help="Radians to make up for, as `score` says.")] = 0,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Write one shot of test examples in volts, to play by hand."""
+    with terminal() as control:
+        shot = labfit.signals(
+            run, out, rig, examples=examples, phase=phase, data=data, control=control
+        )
+    figures = {"samples": len(shot["t"]), "sample_rate": float(shot["sample_rate"])}
+    conclude(f"Wrote {len(shot['t']):,} samples to {out}.", {"out": str(out), **figures}, as_json)
+
+
+def score(
+    run: RunFile,
+    trace: Annotated[Path, typer.Argument(help="The oscilloscope's CSV file, or an NPZ file.")],
+    rig: RigFile = None,
+    examples: Examples = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Score the trace that the shot from `labfit signals` gave."""
+    with terminal() as control:
+        result = labfit.score(run, trace, rig, examples=examples, data=data, control=control)
+    conclude(str(result), result.as_json(), as_json)
+
+
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN.h5...", help="One run or several.")],
+    out: Annotated[Path, typer.Option(metavar="OUT.pdf", help="The new file to write.")],
+    data: Data = None,
+    baselines: Annotated[
+        bool, typer.Option(help="Train a linear model and the network without feedback.")
+    ] = True,
+    as_json: Json = False,
+) -> None:
+    """Write a PDF report."""
+    with terminal() as control:
+        pages = labfit.write_report(runs, out, data=data, baselines=baselines, control=control)
+    conclude(f"Wrote {pages} pages to {out}.", {"out": str(out), "pages": pages}, as_json)
