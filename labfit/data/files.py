@@ -118,10 +118,8 @@ def _text(path: Path, file: TextIO, separator: str | None = None) -> Sheet:
     _check_shape(path, len(frame), layout.width)
     frame.index += layout.start + 1
     filled = frame.notna()
-    # A cell of spaces is empty too. Only rows that have an empty cell need the slow look.
-    gappy = frame[~filled.loc[:, filled.any()].all(axis=1)].select_dtypes(exclude="number")
-    for column, cells in gappy.items():
-        filled.loc[gappy.index, column] &= ~cells.astype(str).str.isspace()
+    for column, cells in frame.select_dtypes(exclude="number").items():
+        filled[column] &= ~cells.astype(str).str.isspace()
     used = [j for j, any_cell in filled.any().items() if any_cell or cell(layout.names, j)]
     frame = frame.loc[filled.any(axis=1), used]
     _check_shape(path, *frame.shape)

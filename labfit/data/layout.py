@@ -19,7 +19,7 @@ DATE = re.compile(
     re.I,
 )
 UNIT = re.compile(
-    r"|[(\[].*[)\]]|[-%°]|°[CFK]|a\.?u\.?|dB[a-zA-Z]*|(?i:units?|sequence|seconds?|volts?|amperes?)"
+    r"[(\[].*[)\]]|[-%°]|°[CFK]|a\.?u\.?|dB[a-zA-Z]*|(?i:units?|sequence|seconds?|volts?|amperes?)"
     r"|[fpnuµμmckMGT]?(s|m|g|V|A|W|K|J|N|Hz|Pa|rad|Ω|ohm)(/\w+)?|deg|min|h"
 )
 
@@ -123,7 +123,7 @@ class _Columns:
         return 2 * sum(named) > len(named) or any(named[-1:])
 
     def are_units(self, row: Row) -> bool:
-        cells = [cell(row, j) for j in self.valued]
+        cells = [row[j] for j in self.valued if cell(row, j)]
         return 2 * sum(bool(UNIT.fullmatch(text)) for text in cells) > len(cells)
 
     def _like_data(self, row: Row) -> bool:

@@ -106,7 +106,7 @@ def _moments(values: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
 def _scaled(values: Array, shift: tuple[float, ...], scale: tuple[float, ...]) -> Values:
     # Doubles are shifted as doubles: 193 THz may vary only in its ninth digit.
     precision = np.result_type(values, np.float32)
-    result = values - np.array(shift, precision)
+    result: Array = values - np.array(shift, precision)
     result /= np.array(scale, precision)
     return result.astype(np.float32, copy=False)
 

@@ -40,7 +40,7 @@ def checksum(arrays: Iterable[Array]) -> str:
     """Of values, not bytes, so that it survives saving the file again in another form."""
     digest = hashlib.sha256()
     for array in arrays:
-        digest.update(np.ascontiguousarray(array + 0.0, "<f4"))  # adding turns -0 into 0
+        digest.update(np.ascontiguousarray(array + 0.0, "<f4").data)  # adding turns -0 into 0
     return digest.hexdigest()
 
 

@@ -16,6 +16,7 @@ from labfit.errors import LabFitError
 
 TIME = re.compile(r"(t|x|times?|x-axis|seconds?|sequence)(\b|_).*")
 COUNTER = re.compile(r"(sequence|index|samples?|points?|n|nr|no)\b.*")
+ASSIGNMENT = re.compile(r"^([^=:]+)[=:](.+)")
 PREFIXES = {"": 1, "k": 1e3, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
 # What makers call the time between samples, and the time of the first.
 STEP = ("increment", "tinc", "xinc", "sample interval")
@@ -84,9 +85,7 @@ def _separate_facts(sheet: Sheet) -> tuple[Sheet, dict[str, float], list[int]]:
     blocks = {j for j in blocks if j + 4 in sheet.columns and not sheet.holds_numbers(j)}
     rows = [*sheet.above, *(_rows(sheet, 20) if blocks else [])]
     pairs = [(row[j], row[j + 1]) for row in rows for j in range(len(row) - 1)]
-    pairs += [
-        tuple(re.split("[=:]", t, maxsplit=1)) for r in rows for t in r if re.search("[=:]", t)
-    ]
+    pairs += [found for row in rows for text in row for found in ASSIGNMENT.findall(text)]
     # Rigol puts the values of Start and Increment below their names.
     below = [pair for two in pairwise(sheet.above) for pair in zip(*two, strict=False)]
     below = [(name, value) for name, value in below if key(name) in ("start", "increment")]

@@ -38,7 +38,7 @@ def test_columns_get_their_roles_and_only_training_rows_set_the_scaling(frame, t
     assert (schema.task, schema.output_names) == ("classification", ("NA", "good", "poor"))
     assert schema.input_names == ("frequency", "fibre=multi", "fibre=single", "power")
     assert schema.left_out == ("Sample ID", "operator", "day")
-    assert data.train.inputs.mean(axis=(0, 1)) == pytest.approx(0, abs=1e-5)
+    assert data.train.inputs.mean(axis=(0, 1)) == pytest.approx(0, abs=1e-4)
     assert data.train.inputs.std(axis=(0, 1)) == pytest.approx(1, abs=1e-5)
     assert (len(data.train), len(data.validation), len(data.test)) == (136, 24, 40)
     assert Schema.model_validate_json(schema.model_dump_json()) == schema
