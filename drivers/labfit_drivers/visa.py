@@ -42,14 +42,8 @@ class Link:
             with self._opening:
                 visa = manager()
             try:
-                self._resource = visa.open_resource(
-                    self.address,
-                    open_timeout=int(self.timeout * 1000),
-                    timeout=self.timeout * 1000,
-                    read_termination="\n",
-                    chunk_size=CHUNK,
-                    encoding="latin-1",
-                )
+                patience = int(self.timeout * 1000)
+                self._resource = visa.open_resource(self.address, open_timeout=patience)
             except Exception as error:  # pyvisa-py raises bare Exceptions
                 invalid = pyvisa.constants.StatusCode.error_invalid_resource_name
                 if getattr(error, "error_code", None) == invalid:
@@ -61,7 +55,7 @@ class Link:
             with self._exchange("*IDN?"):
                 self._tune()
                 deadline = time.monotonic() + self.timeout
-                self.write("*IDN?")
+                self._request("*IDN?", self.timeout)
                 while not IDENTITY.fullmatch(identity := self._read()):
                     if time.monotonic() > deadline:
                         raise TimeoutError
@@ -100,15 +94,13 @@ class Link:
     def ask(self, query: str, patience: float = 1) -> str:
         """`patience` multiplies the time-out, for work that is known to be slow."""
         with self._exchange(query):
-            self._resource.timeout = self.timeout * patience * 1000
-            self.write(query)
+            self._request(query, self.timeout * patience)
             return self._read()
 
     def ask_block(self, query: str) -> bytes:
         with self._exchange(query):
             resource = self._resource
-            resource.timeout = self.timeout * 1000
-            self.write(query)
+            self._request(query, self.timeout)
             resource.read_termination = None  # or each LF in the data would end a read
             head = resource.read_bytes(2)
             if not re.fullmatch(rb"#[1-9]", head):
@@ -121,12 +113,21 @@ class Link:
                 raise ValueError("its block is not as long as its header says")
             return data[:-1]
 
+    def _request(self, query: str, timeout: float) -> None:
+        self._resource.timeout = timeout * 1000
+        self.write(query)
+        if self._socket:  # pyvisa-py would spin on a closed socket until its time-out
+            self._socket.settimeout(timeout)
+            if not self._socket.recv(1, socket.MSG_PEEK):
+                raise ConnectionError("it hung up")
+
     def _read(self) -> str:
         reply: str = self._resource.read_raw().decode("latin-1").strip()
         TRANSCRIPT.debug("%s < %.300a", self.address, reply)
         return reply
 
     def _tune(self) -> None:
+        self._resource.read_termination, self._resource.chunk_size = "\n", CHUNK
         session = getattr(self._resource.visalib, "sessions", {}).get(self._resource.session)
         if isinstance(raw := getattr(session, "interface", None), socket.socket):
             # pyvisa-py leaves Nagle's algorithm on, which adds 40 ms to a query after a write.

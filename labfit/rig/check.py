@@ -63,7 +63,7 @@ def check(rig: Rig, control: Control, transcript: Path | None = None) -> list[Fi
 
 def check_signals(bench: Bench) -> Iterator[Finding]:
     settings = bench.settings
-    drives = {name: drive_scale(bench, name) for name in ("J", "b") if name in settings.channels}
+    drives = {n: drive_scale(bench, n) for n in sorted(settings.channels.keys() & {"J", "b"})}
     for name, (scale, response) in drives.items():
         if response.match < MATCH or response.gain < settings.detector_volts / 100:
             text = "The detector does not follow it. Check its cable, the laser and scope.channel."

@@ -48,7 +48,8 @@ class Trace:
     clipped: bool = False
 
     def volts(self) -> NDArray[np.float32]:
-        return self.codes * np.float32(self.gain) + np.float32(self.offset)
+        volts: NDArray[np.float32] = self.codes * np.float32(self.gain) + np.float32(self.offset)
+        return volts
 
 
 class Instrument(Protocol):

@@ -1,0 +1,84 @@
+import json
+import re
+from types import SimpleNamespace
+
+import pytest
+import pyvisa
+from labfit_sim.serve import Server
+from serial.tools import list_ports
+from serial.tools.list_ports_common import ListPortInfo
+from typer.testing import CliRunner
+
+from labfit.cli.rig import app
+from labfit.errors import LabFitError, SettingError
+from labfit.events import Control
+from labfit.rig.check import check
+from labfit.rig.search import search
+from labfit.rig.settings import Nominal, RigSettings
+from labfit.rig.template import template, write_template
+
+
+def problems(rig):
+    return {finding.subject: finding.text for finding in check(rig, Control()) if not finding.ok}
+
+
+@pytest.mark.parametrize("name", ["sim:ideal", "sim:bench:1", "sim:harsh:2"])
+def test_a_sound_bench_passes(name):
+    findings = check(name, Control())
+    assert all(finding.ok for finding in findings)
+    assert {"laser", "scope", "channel J", "channel M3", "shot"} <= {f.subject for f in findings}
+
+
+@pytest.mark.parametrize(
+    ("fault", "count", "cause"),
+    [
+        ("laser-off", 1, "laser"),
+        ("dead-arm", 1, "cable"),
+        ("swapped", 2, "swapped"),
+        ("wrong-delay", 1, "loop.delays"),
+        ("clipping", 1, "clipping"),
+        ("no-trigger", 1, "trigger"),
+    ],
+)
+def test_a_miswired_bench_is_told_what_to_fix(fault, count, cause):
+    assert [cause in text for text in problems(f"sim:bench:3:{fault}").values()] == [True] * count
+
+
+def test_volts_doubled_by_a_high_impedance_are_caught():
+    with Server("sim:ideal", Nominal(), load=1e6) as server:
+        found = problems(server.rig.changed({"channels.J.load": "50 ohm", "bias": None}))
+        assert server.outputs_on() == []
+    assert list(found) == ["channel J"]
+    assert re.search(r"2 times .*MORE THAN ITS LIMITS.*load", found["channel J"])
+
+
+def test_the_command_saves_a_transcript_and_fails_on_a_missing_instrument(tmp_path):
+    file, log = tmp_path / "rig.toml", tmp_path / "check.log"
+    with Server("sim:bench:1", Nominal()) as server:
+        rig = server.rig.changed({"laser.address": str(tmp_path / "unplugged")})
+        file.write_text(rig.to_toml())
+        result = CliRunner().invoke(app, ["check", str(file), "--transcript", str(log), "--json"])
+        with pytest.raises(LabFitError, match="new name"):
+            check(file, Control(), log)
+    findings = json.loads(result.stdout.splitlines()[-1])["findings"]
+    assert result.exit_code == 1
+    assert [finding["subject"] for finding in findings if not finding["ok"]] == ["laser"]
+    assert re.search(r"(?s)> \*IDN\?.*< 'TEKTRONIX", log.read_text())
+
+
+def test_a_new_rig_file_is_refused_until_it_has_limits(tmp_path):
+    write_template(file := tmp_path / "rig.toml")
+    with pytest.raises(SettingError, match=r"channels\.J: it has no limits"):
+        RigSettings.read(file)
+    with pytest.raises(LabFitError, match="new name"):
+        write_template(file)
+    filled = re.sub(r"(?m)^# (?=\w+ = |\[)", "", template()).replace("?", "5")
+    rig = RigSettings.from_toml(filled)
+    assert (rig.channels["M3"].min, rig.bias.max, rig.laser.max_current) == (-5, 5, 0.005)
+
+
+def test_search_lists_what_a_rig_file_can_take(monkeypatch):
+    manager = SimpleNamespace(list_resources=lambda: ("USB::1::2::3::INSTR", "ASRL3::INSTR"))
+    monkeypatch.setattr(pyvisa, "ResourceManager", lambda: manager)
+    monkeypatch.setattr(list_ports, "comports", lambda: [ListPortInfo("COM3", True)])
+    assert [found.address for found in search()] == ["USB::1::2::3::INSTR", "COM3"]

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from labfit_sim.door import open_bench
+
+from labfit.errors import SettingError
+from labfit.rig.errors import LimitError, RigError
+from labfit.rig.limits import RAMP_STEPS, Limits, Waveform, ramp
+from labfit.rig.protocols import FULL_SCALE
+from labfit.rig.settings import Channel, Nominal
+
+
+def limits(peak=5, **values):
+    channel = {"generator": "a", "output": 1, "load": 50, "min": -1, "max": 2} | values
+    return Limits("J", Channel(**channel), peak)
+
+
+def wave(*volts):
+    return Waveform(np.array(volts, np.float32))
+
+
+@given(st.floats(-4, 4), st.floats(0.01, 1), st.floats(1, 30), st.floats(0, 1))
+def test_codes_give_back_the_volts_and_never_pass_a_limit(low, width, gain, share):
+    high, inside = low + width, low + share * width
+    gate = limits(min=low, max=high, rest=inside, gain=gain)
+    record = gate.encode(wave(inside, low, high, inside))
+    played = gain * (record.offset + record.peak * record.codes.astype(float) / FULL_SCALE)
+    assert played == pytest.approx([inside, low, high, inside], abs=width / FULL_SCALE + 1e-6)
+    assert low - 1e-12 <= played.min() <= played.max() <= high + 1e-12
+
+
+@pytest.mark.parametrize("bad", [2.001, -1.001, np.nan, np.inf, -np.inf])
+def test_a_sample_beyond_the_limits_is_refused(bad):
+    with pytest.raises(LimitError, match=r"Channel J .* limits"):
+        limits().encode(wave(0, 1, bad, 0))
+
+
+@pytest.mark.parametrize("record", [wave(0.1, 0), wave(0, 0.1), wave(), Waveform(np.zeros(4), 0)])
+def test_a_record_must_exist_and_start_and_end_at_rest(record):
+    with pytest.raises(LimitError):
+        limits().encode(record)
+
+
+@pytest.mark.parametrize(("load", "gain", "reach"), [(50, 1, 0.5), (1e9, 1, 1), (50, 3, 1.5)])
+def test_the_range_is_what_both_generator_and_modulator_allow(load, gain, reach):
+    gate = limits(peak=0.5, load=load, gain=gain)
+    assert (gate.low, gate.high) == pytest.approx((max(-reach, -1), reach))
+
+
+def test_a_rig_that_cannot_reach_two_pi_is_refused():
+    limits().require_swing(v_pi=0.5)
+    with pytest.raises(RigError, match="too weak"):
+        limits().require_swing(v_pi=0.51)
+
+
+@given(st.floats(-5, 15), st.floats(1, 9))
+def test_a_ramp_takes_small_steps_within_the_limits(start, end):
+    steps = ramp(start, end, 1, 9)
+    assert steps[-1] == end
+    assert 1 - 1e-9 <= min(steps) <= max(steps) <= 9 + 1e-9
+    assert np.abs(np.diff([np.clip(start, 1, 9), *steps])).max() <= 8 / RAMP_STEPS + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"channels.J.rest": "6 V"}, "rest between"),
+        ({"channels.J.generator": "other"}, "must be one of awg1"),
+        ({"channels.b.output": 1}, "share an output"),
+        ({"generators.spare.address": "x"}, "drives no channel"),
+        ({"laser.current": "1 A"}, "above max_current"),
+        ({"bias.start": "99 V"}, "start between"),
+        ({"scope.trigger": 1}, "same input"),
+        ({"scope.trigger": "2;*RST"}, "scope.trigger"),
+        ({"scope.load": "75 ohm"}, "1 Mohm"),
+    ],
+)
+def test_a_rig_file_that_contradicts_itself_is_refused(changes, cause):
+    with pytest.raises(SettingError, match=cause):
+        open_bench("sim:ideal", Nominal())[0].changed(changes)
