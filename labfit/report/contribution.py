@@ -1,0 +1,67 @@
+"""What the optics contributed: a run's result beside what the task allows without them."""
+
+from labfit.errors import LabFitError, Stopped
+from labfit.events import Control, Notice
+from labfit.report import plots
+from labfit.report.document import Document
+from labfit.training import baselines
+from labfit.training.trained import File, Trained
+
+
+class Contribution:
+    """Trains each baseline once, however many runs share it."""
+
+    def __init__(self, data: File | None, wanted: bool, control: Control) -> None:
+        self.data, self.wanted, self.control = data, wanted, control
+        self._scores: dict[str, float] = {}
+
+    def write(self, page: Document, trained: Trained) -> None:
+        metric, result = trained.run.header.metric, trained.run.result
+        page.heading("What the optics contributed", room=2.4)
+        if not result:
+            page.text("The run has not finished, so there is no result to compare.")
+            return
+        scores, notes = {"This run": result[f"test_{metric}"]}, []
+        try:
+            if self.wanted:
+                self._compare(trained, scores, notes)
+            else:
+                notes.append("The comparison was left out on request.")
+        except Stopped:
+            raise
+        except LabFitError as error:
+            notes.append(f"A comparison is missing, because it has to be trained. {error}")
+            self.control.emit(Notice(f"{trained.run.path}: {notes[-1]}", warning=True))
+        if len(scores) > 1:
+            plots.bars(page, scores, metric)
+        page.text(" ".join(notes))
+
+    def _compare(self, trained: Trained, scores: dict[str, float], notes: list[str]) -> None:
+        dataset, network = trained.training_data(self.data), trained.recipe.network
+        data = trained.run.header.schema + trained.recipe.data.to_toml()
+        if network.has_loop:
+            recipe = baselines.without_feedback(trained.recipe)
+            if (key := data + recipe.to_toml()) not in self._scores:
+                self._scores[key] = baselines.model_score(recipe, dataset, self.control)
+            scores["Without feedback"] = self._scores[key]
+            notes.append(
+                "“Without feedback” is the same recipe and seed, trained on the model with every "
+                "weight M at zero"
+                + ("." if network.recurrent else " and read out from the first clock cycle.")
+            )
+        else:
+            notes.append("This network has no loop: all of it runs on the host.")
+        if data not in self._scores:
+            self._scores[data] = baselines.linear_score(dataset, self.control)
+        scores["Linear model"] = self._scores[data]
+        kind = "logistic" if trained.schema.task == "classification" else "ridge"
+        lags = baselines.lags_of(dataset)
+        notes.append(
+            f"The linear model is {kind} regression on the inputs"
+            + (f" of the last {lags} steps" if lags > 1 else "")
+            + ", with its penalty chosen on the validation split."
+        )
+        if trained.schema.task == "classification":
+            count, score = len(dataset.test), scores["This run"]
+            error = (max(score * (1 - score), 1 / count) / count) ** 0.5
+            notes.append(f"On {count:,} test examples, this run's standard error is {error:.2g}.")

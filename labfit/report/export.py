@@ -1,0 +1,94 @@
+"""One shot of a run, in the units of the loop's equation."""
+
+import io
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from labfit_calibration.calibration import Calibration
+
+from labfit.data.load import load_test
+from labfit.errors import LabFitError
+from labfit.events import Control, Notice
+from labfit.network.layers import Pass
+from labfit.network.signals import Array, Physics, Signals
+from labfit.network.solver import respond
+from labfit.recording.files import check_new
+from labfit.recording.run import Run
+from labfit.recording.waveforms import SUFFIXES, write_waveforms
+from labfit.rig.alignment import sample_x
+from labfit.rig.events import Shot
+from labfit.rig.frames import shot_signals
+from labfit.rig.settings import RigSettings
+from labfit.training.trained import File, Trained
+
+
+def export(
+    run: File,
+    out: File,
+    shot: int | None = None,
+    *,
+    data: File | None = None,
+    control: Control | None = None,
+) -> dict[str, Any]:
+    """Write a recorded shot, by default the last, to an NPZ or CSV file, and return its arrays.
+
+    J, b and M hold from `t[i]` to `t[i + 1]`, and x is the value at `t[i]`. A run on `model` has
+    no shots, so it gives its first test example, solved on the model.
+    """
+    check_new(out := Path(out).expanduser(), *SUFFIXES)
+    control, record = control or Control(), Run(Path(run).expanduser())
+    if record.header.rig_file or shot is not None:
+        chosen, physics = recorded_shot(record, -1 if shot is None else shot)
+        signals, x = chosen.signals, sample_x(chosen)
+        J, b, M = shot_signals(signals, chosen.layout)
+        if record.header.simulated:
+            control.emit(Notice(f"This shot is simulated, on {record.header.rig}."))
+    else:
+        signals, physics = solved_example(Trained(run), data)
+        J, b, M = signals.on_cells()
+        J, b, M = J.ravel(), b.ravel(), M.reshape(len(M), b.size)
+        x = _at_edges(respond(physics, signals).ravel(), signals.clock.cell / physics.response_time)
+        control.emit(Notice("A run on the model has no shots. This is one test example, solved."))
+    columns = {"t": signals.clock.cell * np.arange(len(x)), "J": J, "b": b, "M": M, "x": x}
+    facts = {
+        "delays": np.array(signals.delays),
+        "response_time": physics.response_time,
+        "high_pass": physics.high_pass,
+        "simulated": record.header.simulated,
+    }
+    write_waveforms(out, columns, facts)
+    return columns | facts
+
+
+def recorded_shot(run: Run, number: int) -> tuple[Shot, Physics]:
+    """A shot, and the loop as it was then known: calibrated, or else nominal."""
+    shot, readings = run.shot(number), run.readings()
+    used = readings["calibration"][readings["kept"] if number < 0 else slice(None)][number]
+    if used >= 0 and (image := run.calibration(int(used))):
+        loop: Any = Calibration.load(io.BytesIO(image)).transfer
+    else:
+        loop = RigSettings.from_toml(run.header.rig_file).loop
+    return shot, Physics(loop.response_time, shot.signals.delays, loop.high_pass)
+
+
+def solved_example(trained: Trained, data: File | None) -> tuple[Signals, Physics]:
+    """The first test example's signals, with the weights that the run kept."""
+    network = trained.network()
+    if not network.loop:
+        raise LabFitError("This network has no loop, so it has no signals J, b and M.")
+    test = load_test(trained.recipe.with_data(data).data, trained.schema)
+    network.forward(test.inputs[:1], Pass(test.targets.shape[1], np.random.default_rng(0)))
+    signals = network.loop.solution.signals
+    return replace(signals, J=signals.J.astype(float)), network.loop.physics
+
+
+def _at_edges(means: Array, rate: float) -> Array:
+    """x at the start of each cell. Within a cell it relaxes from there, which fixes its end."""
+    gain = -math.expm1(-rate)
+    ratio, x = gain / (1 - gain / rate), np.zeros(len(means))
+    for i, mean in enumerate(means[:-1]):
+        x[i + 1] = x[i] + ratio * (mean - x[i])
+    return x
