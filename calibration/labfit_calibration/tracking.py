@@ -105,10 +105,10 @@ class TrackedRig:
 
     def _playable(self, signals: Signals) -> Signals:
         """Signals that were accepted must finish, though the arms have since lost range."""
-        reaches = np.array(self._player.transfer.reaches(self.bench))[:, None]
-        if np.all(np.abs(signals.M) <= reaches):
+        least, most = self._player.transfer.reaches(self.bench).T[..., None]
+        if np.all((least <= signals.M) & (most >= signals.M)):
             return signals
         text = "The arms have lost range, so this shot's largest weights play at the new limit."
         self.bench.control.emit(Notice(text, warning=True))
-        limits = (0.999 * reaches).astype(signals.M.dtype)
-        return replace(signals, M=signals.M.clip(-limits, limits))
+        M = signals.M.clip(0.999 * least, 0.999 * most)
+        return replace(signals, M=M.astype(signals.M.dtype))

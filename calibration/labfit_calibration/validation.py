@@ -11,6 +11,7 @@ from labfit.rig.alignment import frames_x
 from labfit.rig.events import Shot
 from labfit.rig.player import Player, next_code
 from labfit.rig.sampling import filtered
+from labfit.rig.transfer import HEADROOM
 from labfit_calibration.calibration import Fitted
 
 CYCLES, FRAMES = 3, 4
@@ -29,7 +30,8 @@ def random_signals(player: Player, scale: float) -> Signals:
     J[:, 0] = rng.normal(0, scale, (nodes, frames))
     b = rng.normal(0, 0.3 * scale, (CYCLES - 1, nodes))
     largest = np.minimum(physics.max_weights or (), 2.5 / math.sqrt(max(len(delays), 1)))
-    M = scale * largest[:, None] * rng.uniform(-1, 1, (CYCLES - 1, len(delays), nodes))
+    least = np.clip(HEADROOM * player.transfer.reaches(player.bench)[:, 0], -largest, 0)
+    M = scale * rng.uniform(least[:, None], largest[:, None], (CYCLES - 1, len(delays), nodes))
     return Signals(Clock(1 / loop.sample_rate, nodes * node, CYCLES), delays, J, b, M)
 
 

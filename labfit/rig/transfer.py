@@ -47,12 +47,12 @@ class Arm:
     def volts(self, weight: Array) -> Array:
         return self.null + bent(weight / self.slope, self.curve, inverse=True)
 
-    def reach(self, low: float, high: float) -> float:
-        """The largest |M| that it plays, with either sign, between two voltages."""
-        swing = min(min(high, self.high) - self.null, self.null - max(low, self.low))
+    def reach(self, low: float, high: float) -> Array:
+        """The least and the greatest M that it plays between two voltages."""
+        swings = np.array([max(low, self.low), min(high, self.high)]) - self.null
         if self.curve > 0:  # stop short of the crest, where the inverse is steep
-            swing = min(swing, 1.45 / math.sqrt(self.curve))
-        return 0.9999 * abs(self.slope * float(bent(np.array(max(swing, 0)), self.curve)))
+            swings = swings.clip(-1.45 / math.sqrt(self.curve), 1.45 / math.sqrt(self.curve))
+        return np.sort(0.9999 * self.weight(self.null + swings))
 
 
 @dataclass(frozen=True)
@@ -94,14 +94,19 @@ class Transfer:
             return self.phase
         return self.phase + math.pi * (bias - self.bias) / self.bias_v_pi
 
-    def reaches(self, bench: Bench) -> list[float]:
+    def reaches(self, bench: Bench) -> Array:
+        """The least and the greatest M of each arm, at the present power: (arms, 2)."""
         arms = zip(self.arms, bench.settings.arms, strict=True)
-        return [self.power * arm.reach(*bench.voltage_range(name)) for arm, name in arms]
+        reaches = [arm.reach(*bench.voltage_range(name)) for arm, name in arms]
+        return self.power * np.reshape(reaches, (-1, 2))
 
     def physics(self, bench: Bench) -> Physics:
         """The plain loop that the rig becomes under `waveforms`."""
         delays = tuple(arm.delay for arm in self.arms)
-        limits = tuple(HEADROOM * reach for reach in self.reaches(bench))
+        least, most = self.reaches(bench).T
+        # An arm with next to no negative range is a plain intensity modulator.
+        largest = np.where(-least < 0.1 * most, most, np.minimum(-least, most))
+        limits = tuple(map(float, HEADROOM * largest))
         return Physics(self.response_time, delays, self.high_pass, self.noise, limits)
 
     def waveforms(
@@ -111,21 +116,25 @@ class Transfer:
         cell, rig = signals.clock.cell, bench.settings
         J, (b, M) = shot_J(signals, layout), frame_weights(signals, layout)
         volts = {}
-        for name, arm, weight, reach in zip(
+        for name, arm, weight, (least, most) in zip(
             rig.arms, self.arms, M, self.reaches(bench), strict=True
         ):
-            if (largest := np.abs(weight).max()) > reach:
-                raise LimitError(
-                    f"{name} can play weights up to {reach:.3g}, not {largest:.3g}. "
-                    "Lower the largest weight in the recipe, or widen the channel's limits."
-                )
+            for extreme in (weight.min(), weight.max()):
+                if not least <= extreme <= most:
+                    raise LimitError(
+                        f"{name} can play weights from {least:.3g} to {most:.3g}, not "
+                        f"{extreme:.3g}. Widen the channel's limits, or restrict the weights with "
+                        "network.max_weight or network.non_negative."
+                    )
             volts[name] = arm.volts(delayed(weight / self.power, -arm.skew / cell))
             b -= weight * (arm.pedestal / self.power)
         b -= wrapped(self.phase_at(bias))
-        if "b" in rig.channels:
+        if "b" in rig.channels and np.ptp(bench.voltage_range("b")) > 2.001 * abs(self.b_v_pi):
             volts["b"] = _drive(bench, "b", delayed(b, -self.b_skew / cell), self.b_v_pi)
-        else:
+        else:  # only a channel that spans a period can play every b
             J += b.astype(np.float32)
+            if "b" in rig.channels:
+                volts["b"] = np.full_like(b, rig.channels["b"].rest)
         volts["J"] = _drive(bench, "J", J.ravel(), self.v_pi)
         for name, record in volts.items():
             record[0] = record[-1] = rig.channels[name].rest

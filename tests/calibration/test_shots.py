@@ -58,9 +58,25 @@ def test_an_arm_plays_up_to_its_limit_and_refuses_more(lab):
     assert limits[0] < 1.7 < limits[1]
     assert unit.misfit(rig, replace(signals, M=np.sign(signals.M) * limits)) < 0.015
     fired = unit.sim.shots
-    with pytest.raises(LimitError, match="M1 can play weights up to"):
+    with pytest.raises(LimitError, match="M1 can play weights from"):
         rig.measure(replace(signals, M=np.sign(signals.M) * limits * 1.05))
     assert unit.sim.shots == fired
+
+
+def test_an_arm_of_one_sign_plays_non_negative_weights_only(lab):
+    unit = lab("sim:bench:2", {"channels.M1.min": "-0.2 V"})
+    unit.change(nulls=(0.06, 0, 0))
+    rig = unit.calibrated()
+    signals = unit.signals(rig)
+    assert rig.physics.max_weights[0] > 2
+    assert unit.misfit(rig, replace(signals, M=np.abs(signals.M))) < 0.009
+    with pytest.raises(LimitError, match="non_negative"):
+        rig.measure(signals)
+
+
+def test_J_carries_b_if_the_b_channel_spans_less_than_a_period(lab):
+    unit = lab("sim:bench:2", {"channels.b.min": "-0.5 V", "channels.b.max": "0.5 V"})
+    assert unit.misfit(unit.calibrated()) < 0.009
 
 
 def test_a_shot_event_rebuilds_signals_and_x_that_obey_the_delay_equation(lab):

@@ -4,12 +4,15 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
+import typer
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
 from labfit_calibration.plots import arm_plot, history_plots, shot_plots
 from labfit_calibration.store import calibrate_to_file, history, obtain
 from labfit_calibration.tracking import TrackedRig
+from typer.testing import CliRunner
 
+from labfit.cli.calibrate import calibrate
 from labfit.errors import LabFitError
 from labfit.events import Control
 from labfit.rig.settings import Nominal
@@ -101,3 +104,12 @@ def test_plots_show_each_fit_over_its_data(saved):
     measured, model = fit.curves
     np.testing.assert_array_equal(measured.y - model.y, residual.curves[0].y)
     assert [curve.label for curve in arm_plot(made).curves] == ["M1", "M2", "M3"]
+
+
+def test_the_command_prints_the_table_and_writes_the_file(tmp_path):
+    app, out = typer.Typer(), tmp_path / "new.h5"
+    app.command()(calibrate)
+    text = CliRunner().invoke(app, ["--rig", "sim:bench:1", "--out", str(out)]).stdout
+    assert "(simulated)" in text
+    for row in Calibration.load(out).table():
+        assert row.name in text and " ± ".join(row.texts()) in text
