@@ -22,7 +22,7 @@ from labfit.rig.events import Shot
 from labfit.rig.settings import Nominal
 
 PAIRS = list(product(GENERATORS, SCOPES))
-TIMEOUT = 0.4  # seconds, for every instrument
+TIMEOUT = 0.5  # seconds, for every instrument
 SILENCE = 60  # seconds without an event that count as a hang
 RECORDED = ("training", "evaluation")
 SMALL = {"training.steps": 50, "in_loop.batch": 64}
@@ -84,7 +84,7 @@ def faulty_run(seed: int, shots: int = 30, rate: float = 0.4, retries: int = 6) 
             tally["hangs"] += worker.is_alive() and not heard.is_set()
         tally["crashes"] = 1 - tally["finished"] - tally["gave_up"] - tally["hangs"]
         tally["outputs_left_on"] = len(server.outputs_on())
-        if not tally["hangs"]:
+        if path.exists() and not tally["hangs"]:
             with Run(path) as run:
                 tally["shots_lost"] -= sum(run.shot_counts()[purpose] for purpose in RECORDED)
     tally.update({f"fault {kind}": n for kind, n in server.faults.happened.items()})

@@ -142,7 +142,7 @@ class Scpi:
             waited = time.monotonic() - start
             if waited > self.link.timeout + extra:
                 raise self.fault(failure)
-            time.sleep(min(0.001 + waited / 20, 0.05))
+            time.sleep(min(0.001 + waited / 100, 0.02))
 
     def fault(self, what: str, kind: type[RigError] = Fault) -> RigError:
         return kind(f"The {self.model} at {self.link.address} {what}.")

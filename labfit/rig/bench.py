@@ -47,21 +47,6 @@ class Bench:
         }
         self._limits["J"].require_swing(settings.v_pi)
 
-        rate, scope = settings.loop.sample_rate, instruments.scope
-        self._margin = LATENCY + SLACK / rate
-        rates = [r for r in (2 * rate, rate) if scope.longest_span(r) > self._margin]
-        if not rates:
-            raise RigError(
-                f"The oscilloscope cannot sample at {si(rate, 'S/s')}. Lower loop.sample_rate."
-            )
-        self._scope_rate = rates[0]
-        self.capacity = int(
-            min(
-                (scope.longest_span(rates[0]) - self._margin) * rate,
-                *(generator.memory for generator in instruments.generators.values()),
-            )
-        )
-
         self.bias = settings.bias.start if settings.bias and instruments.bias else None
         self.laser = settings.laser.current if settings.laser and instruments.laser else None
         self._generators = {f"generator {n}": unit for n, unit in instruments.generators.items()}
@@ -72,6 +57,8 @@ class Bench:
         self._on = False
         self._ranging = Ranging(settings.detector_volts)
         self._pool = ThreadPoolExecutor(len(self._sources) + 1, "instrument")
+        self._margin = LATENCY + SLACK / settings.loop.sample_rate
+        self._scope_rate, self.capacity = self.retry(self._measure_up)
 
     @property
     def control(self) -> Control:
@@ -86,10 +73,8 @@ class Bench:
     def shoot(self, volts: Mapping[str, Waveform]) -> Trace:
         """One attempt at a shot. A channel that is left out stays at rest."""
         records, samples = self._encode(volts)
-        if self.laser is not None:
-            self.set_laser(self.laser)
-        if self.bias is not None:
-            self.set_bias(self.bias)
+        self._ramp_laser()
+        self._ramp_bias()
         rate = self.settings.loop.sample_rate
         self._announce(True)
         self._together(
@@ -133,28 +118,19 @@ class Bench:
                 self.control.emit(Notice(text, warning=True))
 
     def set_bias(self, volts: float) -> None:
-        source, limits = self.instruments.bias, self.settings.bias
-        if not (source and limits):
+        if not (self.instruments.bias and (limits := self.settings.bias)):
             raise RigError("This rig has no bias source. Set the bias by hand.")
         require_within("The bias", volts, limits.min, limits.max, "V")
-        if (present := self._ramped.get("bias")) != volts:
-            if present is None:
-                present = source.voltage() if source.is_on() else 0
-            steps = ramp(present, volts, limits.min, limits.max)
-            self._step_through("bias", source.set_voltage, steps, limits.ramp)
         self.bias = volts
+        self.retry(self._ramp_bias)
 
     def set_laser(self, amps: float) -> None:
-        laser, limits = self.instruments.laser, self.settings.laser
-        if not (laser and limits):
+        if not (self.instruments.laser and (limits := self.settings.laser)):
             raise RigError("This rig has no laser controller. Set the current by hand.")
         require_within("The laser current", amps, 0, limits.max_current, "A")
-        if self._ramped.get("laser") != amps:
-            laser.set_limit(limits.max_current)
-            steps = ramp(laser.current() if laser.is_on() else 0, amps, 0, limits.max_current)
-            self._step_through("laser", laser.set_current, steps, limits.ramp)
         if amps != self.laser:
             self.laser, self._ranging = amps, Ranging(self.settings.detector_volts)
+        self.retry(self._ramp_laser)
 
     def off(self, cause: BaseException | None = None) -> None:
         """Turn everything off, or raise a RigError that says what may still be on."""
@@ -200,6 +176,16 @@ class Bench:
     def close(self) -> None:
         self._pool.shutdown()
 
+    def _measure_up(self) -> tuple[float, int]:
+        """The least rate to ask of the oscilloscope, and the most samples in a shot."""
+        rate, memory = self.settings.loop.sample_rate, [g.memory for g in self._generators.values()]
+        for scope_rate in (2 * rate, rate):
+            if (span := self.instruments.scope.longest_span(scope_rate) - self._margin) > 0:
+                return scope_rate, min(int(span * rate), *memory)
+        raise RigError(
+            f"The oscilloscope cannot sample at {si(rate, 'S/s')}. Lower loop.sample_rate."
+        )
+
     def _encode(self, volts: Mapping[str, Waveform]) -> tuple[dict[str, dict[int, Record]], int]:
         if not volts or set(volts) - set(self._limits):
             raise LimitError(
@@ -235,6 +221,19 @@ class Bench:
             if not answer.result():
                 raise Fault(f"The {label} was off during the shot. Check its power and interlock.")
         return trace
+
+    def _ramp_laser(self) -> None:
+        laser, limits, amps = self.instruments.laser, self.settings.laser, self.laser
+        if laser and limits and amps is not None and self._ramped.get("laser") != amps:
+            laser.set_limit(limits.max_current)
+            steps = ramp(laser.current() if laser.is_on() else 0, amps, 0, limits.max_current)
+            self._step_through("laser", laser.set_current, steps, limits.ramp)
+
+    def _ramp_bias(self) -> None:
+        source, limits, volts = self.instruments.bias, self.settings.bias, self.bias
+        if source and limits and volts is not None and self._ramped.get("bias") != volts:
+            steps = ramp(source.voltage() if source.is_on() else 0, volts, limits.min, limits.max)
+            self._step_through("bias", source.set_voltage, steps, limits.ramp)
 
     def _step_through(
         self, label: str, step_to: Callable[[float], None], steps: list[float], seconds: float

@@ -51,8 +51,10 @@ def operate(reached: Reached, control: Control) -> Iterator[Bench]:
         generators = {name: found[f"generator {name}"] for name in settings.generators}
         instruments = Instruments(generators, found["scope"], found.get("bias"), found.get("laser"))
         bench = Bench(reached.name, settings, instruments, control, reached.path)
-    except RigError as error:
-        raise RigError("\n".join([str(error), *_turn_off(found)])) from error
+    except LabFitError as error:
+        if problems := _turn_off(found):
+            raise RigError("\n".join([str(error), *problems])) from error
+        raise
     with closing(bench), bench.guarded(bench.off):
         if left_on := bench.retry(bench.left_on):
             text = (

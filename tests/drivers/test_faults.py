@@ -72,3 +72,13 @@ def test_a_laser_whose_interlock_tripped_is_not_lit_again(serve, volts):
         laser._ask = lambda command, ask=laser._ask: "80" if command == "err" else ask(command)
         bench.retry(lambda: bench.shoot(volts(bench)))
     assert server.outputs_on() == []
+
+
+def test_a_fault_while_connecting_or_ramping_is_retried_too(serve):
+    server = serve(timeout=0.3)
+    server.inject("dropped-connection", "awg2")
+    with connect(server.rig, Nominal(), Control()) as bench:
+        server.inject("time-out", "bias")
+        bench.set_bias(1.5)
+        assert bench.instruments.bias.voltage() == 1.5
+    assert server.faults.happened.total() == 2

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -82,3 +83,8 @@ def test_search_lists_what_a_rig_file_can_take(monkeypatch):
     monkeypatch.setattr(pyvisa, "ResourceManager", lambda: manager)
     monkeypatch.setattr(list_ports, "comports", lambda: [ListPortInfo("COM3", True)])
     assert [found.address for found in search()] == ["USB::1::2::3::INSTR", "COM3"]
+
+
+def test_the_manuals_example_is_a_valid_rig():
+    page = (Path(__file__).parents[2] / "docs" / "rig.md").read_text(encoding="utf-8")
+    assert RigSettings.from_toml(re.search(r"(?s)```toml\n(.*?)```", page)[1]).arms == ["M1"]
