@@ -45,7 +45,7 @@ def main() -> None:
         sys.exit("LabFit needs Python 3.11 or newer.")
     arguments = sys.argv[1:]
     testing = arguments[:1] == ["test"]
-    install("test" if testing else "")
+    install(arguments[0] if arguments[:1] in (["test"], ["sweep"]) else "")
     if testing:
         os.chdir(ROOT)
     command = [

@@ -19,6 +19,7 @@ _HOMES = {
     "signals": "labfit.training.manual",
     "score": "labfit.training.manual",
     "write_report": "labfit.report.runs",
+    "sweep": "labfit.training.sweep",
     "Recipe": "labfit.training.recipe",
     "Trained": "labfit.training.trained",
     "Run": "labfit.recording.run",

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -187,13 +188,22 @@ def as_typed(value: object) -> str:
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
     """`["network.nodes=50"]` as changes for `Settings.changed`."""
-    changes = {}
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals:
-            raise LabFitError(f"{assignment!r} has no value. Write it as KEY=VALUE.")
-        changes[key.strip()] = parse_value(text.strip())
-    return changes
+    return {key: parse_value(text) for key, text in map(_split, assignments)}
+
+
+def parse_choices(assignments: Iterable[str]) -> dict[str, list[object]]:
+    """`["seed=0,1"]` as a list of values for each key. A comma inside brackets stays."""
+    return {
+        key: [parse_value(value.strip()) for value in re.split(r",(?![^\[]*\])", text)]
+        for key, text in map(_split, assignments)
+    }
+
+
+def _split(assignment: str) -> tuple[str, str]:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise LabFitError(f"{assignment!r} has no value. Write it as KEY=VALUE.")
+    return key.strip(), text.strip()
 
 
 def _problem(error: ErrorDetails) -> tuple[str, str]:

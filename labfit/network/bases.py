@@ -87,7 +87,8 @@ class Basis:
         degree = min(3, len(samples) - 1)
         knots = make_interp_spline(samples, samples, degree).t
         nodes, weights = self._quadrature(samples)
-        pieces = BSpline.design_matrix(nodes, knots, degree, extrapolate=True)
+        # Beyond its samples the function keeps its end values; a cubic would run away.
+        pieces = BSpline.design_matrix(nodes.clip(samples[0], samples[-1]), knots, degree)
         through = splu(BSpline.design_matrix(samples, knots, degree).T.tocsc())
         return np.asarray(through.solve(dense((self.at(nodes).T * weights) @ pieces).T).T)
 

@@ -1,8 +1,8 @@
 """The loop's forward pass and its exact adjoint, for tiles of WIDTH examples.
 
-J, b and M hold over steps of `hold` cells. f(a) holds over a cell, the filter steps exactly,
+J holds over steps of several cells. f(a) holds over a cell, the filter steps exactly,
 and x is the mean over the cell. A tile's x has a row of WIDTH values for each cell: one spare,
-a cycle of history, and then the cycles. All indices below count values, not rows.
+a cycle of history, and then the cycles.
 """
 
 from typing import Any, NamedTuple
@@ -16,13 +16,16 @@ from labfit.network.signals import Array
 from labfit.network.threads import compiled, threaded
 
 NOISE_SIZE = 1 << 18
+uint = np.uint64  # spares an index the test for being negative
 FLOOR = 1e-30  # keeps a decaying value out of the slow denormal range
 
 
 class Plan(NamedTuple):
     """All that does not change from one batch to the next."""
 
-    hold: int
+    hold: int  # cells in a step
+    block: int  # steps that are worked on together
+    fine: bool  # b and M change with every cell; if not, a block is one step
     kind: int
     x0: float
     response: Array  # see `filtered`
@@ -48,62 +51,96 @@ def filtered(f: Any, fast: Any, slow: Any, response: Any) -> Any:
 
 
 @compiled
+def _delayed(x: Array, row: int, fraction: float) -> Any:
+    near = load(x, row * WIDTH)
+    return near + fraction * (load(x, (row - 1) * WIDTH) - near) if fraction else near
+
+
+@compiled
+def _add(rows: Array, row: int, value: Any) -> None:
+    store(rows, row * WIDTH, load(rows, row * WIDTH) + value)
+
+
+@compiled
 def _forward(
     tile: int, plan: Plan, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
     x: Array, slope: Array, predicted: Array, out: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = J.shape
-    cycles, span = len(plan.layers), plan.hold * WIDTH
-    r = plan.response
-    response = r[0], r[1], r[2], r[3], r[4]
-    arms, fractions, kind = plan.arms, plan.fractions, plan.kind
-    a = np.empty(span, x.dtype)
-    zero, mean = spread(0.0, x), spread(1 / plan.hold, x)
-    fast, slow = zero + plan.x0, zero
-    now = WIDTH + steps * span
-    x[:now] = plan.x0
+    hold, block, fine, kind, x0, r, layers, arms, fractions = plan
+    cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
+    a = np.empty(block * hold * WIDTH, x.dtype)
+    zero, mean = spread(0.0, x), spread(1 / hold, x)
+    fast, slow = zero + x0, zero
+    x[: (1 + cells) * WIDTH] = x0
     for cycle in range(cycles):
-        layer, read = plan.layers[cycle], cycle - cycles + out.shape[1]
-        for step in range(steps):
-            first = step * span
-            held = zero
-            if cycle < driven:
-                place = (step * driven + cycle) * batch + tile * WIDTH
-                held = load(J, place)
-                prefetch(J, place + batch)  # a sequence's steps lie far apart
-            if layer >= 0:
-                held += b[layer, step]
-                for i in range(0, span, WIDTH):
-                    store(a, i, held)
-                for d in range(len(arms)):
-                    start, end = max(arms[d, 1] - first, 0), min(arms[d, 2] - first, span)
-                    far = M[layer, d, step] * fractions[d]
-                    near = M[layer, d, step] - far
-                    then = now - arms[d, 0]
-                    i = start
-                    while i < end:
-                        fed = load(a, i) + near * load(x, then + i)
-                        store(a, i, fed + far * load(x, then + i - WIDTH) if far else fed)
-                        i += WIDTH
-            f, df = (zero, zero) if layer >= 0 else respond_to(held, kind)
-            summed = zero
-            for i in range(0, span, WIDTH):
-                if layer >= 0:
-                    f, df = respond_to(load(a, i), kind)
-                value, fast, slow = filtered(f, fast, slow, response)
-                if len(noise):
-                    value += load(noise, (seeds[cycle] + first + i) & (NOISE_SIZE - 1))
-                if len(predicted):
-                    store(predicted, now + i, value)
-                    value = load(x, now + i)
-                store(x, now + i, value)
-                store(slope, now + i, df)
-                summed += value
-            if read >= 0:
-                place = (step * out.shape[1] + read) * batch + tile * WIDTH
-                store(out, place, summed * mean)
-                prefetch(out, place + batch)
-            now += span
+        layer, read = layers[cycle], cycle - cycles + out.shape[1]
+        now = 1 + (cycle + 1) * cells
+        for begin in range(0, steps, block):
+            finish = min(begin + block, steps)
+            first, last = begin * hold, finish * hold
+            for step in range(begin, finish):
+                held = zero
+                if cycle < driven:
+                    place = (step * driven + cycle) * batch + tile * WIDTH
+                    held = load(J, place)
+                    prefetch(J, place + batch)  # a sequence's cycles lie far apart
+                for i in range(step * hold, (step + 1) * hold):
+                    bias = b[layer, uint(i if fine else step)] if layer >= 0 else b.dtype.type(0)
+                    store(a, (i - first) * WIDTH, held + bias)
+            for d in range(len(arms) if layer >= 0 else 0):
+                weight, fraction, then = M[layer, d, begin], fractions[d], now - arms[d, 0]
+                for i in range(max(arms[d, 1], first), min(arms[d, 2], last)):
+                    weight = M[layer, d, uint(i)] if fine else weight
+                    fed = load(a, (i - first) * WIDTH) + weight * _delayed(x, then + i, fraction)
+                    store(a, (i - first) * WIDTH, fed)
+            for step in range(begin, finish):
+                summed, f, df = zero, zero, zero
+                for i in range(step * hold, (step + 1) * hold):
+                    if layer >= 0 or i == step * hold:
+                        f, df = respond_to(load(a, (i - first) * WIDTH), kind)
+                    value, fast, slow = filtered(f, fast, slow, response)
+                    if len(noise):
+                        value += load(noise, (seeds[cycle] + i * WIDTH) & (NOISE_SIZE - 1))
+                    place = (now + i) * WIDTH
+                    if len(predicted):
+                        store(predicted, place, value)
+                        value = load(x, place)
+                    store(x, place, value)
+                    store(slope, place, df)
+                    summed += value
+                if read >= 0:
+                    place = (step * out.shape[1] + read) * batch + tile * WIDTH
+                    store(out, place, summed * mean)
+                    prefetch(out, place + batch)
+
+
+@compiled
+def _arm_back(
+    fine: bool, between: bool, fraction: float, step: int, rows: Any, arrays: Any
+) -> None:
+    """One delay's part in a block: the gradient of its M, and what it asks of the earlier x."""
+    start, end, here, then, back = rows
+    weights, d_weights, error, x, sources = arrays
+    weight, summed = weights[uint(step)], spread(0.0, x)
+    earlier = summed
+    for i in range(start, end):
+        value = load(error, (here + i) * WIDTH)
+        product = value * _delayed(x, then + i, fraction if between else x.dtype.type(0))
+        if fine:
+            weight = weights[uint(i)]
+            d_weights[uint(i)] += total(product)
+        else:
+            summed += product
+        value *= weight
+        if between:  # transposed, the interpolation of x shares the error between two cells
+            _add(sources, back + i - 1, earlier + fraction * value)
+            earlier = value - fraction * value
+        else:
+            _add(sources, back + i, value)
+    _add(sources, back + end - 1, earlier)
+    if not fine:
+        d_weights[uint(step)] += total(summed)
 
 
 @compiled
@@ -112,66 +149,60 @@ def _backward(
     d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = d_J.shape
-    cycles, span = len(plan.layers), plan.hold * WIDTH
-    r = plan.response
-    response = r[0], r[1], r[2], r[3], r[4]
-    arms, fractions = plan.arms, plan.fractions
-    error = np.empty(span, x.dtype)
-    # What later cycles ask of x in this cycle and in the one before; they swap halves.
-    half = WIDTH + steps * span
-    sources = np.full(2 * half, FLOOR, x.dtype)
-    source, earlier = WIDTH, half + WIDTH
-    zero, mean = spread(0.0, x), spread(1 / plan.hold, x)
+    hold, block, fine, _, _, r, layers, arms, fractions = plan
+    cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
+    error = np.empty(block * hold * WIDTH, x.dtype)
+    # What later cycles ask of x in this cycle and in the one before; the two swap halves.
+    sources = np.full(2 * (1 + cells) * WIDTH, FLOOR, x.dtype)
+    source, earlier = 1, 2 + cells
+    zero, mean = spread(0.0, x), spread(1 / hold, x)
     fast, slow = zero, zero
-    now = WIDTH + (cycles + 1) * steps * span
     for cycle in range(cycles - 1, -1, -1):
-        layer, read = plan.layers[cycle], cycle - cycles + d_out.shape[1]
+        layer, read = layers[cycle], cycle - cycles + d_out.shape[1]
+        now = 1 + (cycle + 1) * cells
         if truncation and (cycles - 1 - cycle) % truncation == 0:
             sources[:] = FLOOR
             fast, slow = zero, zero
-        for step in range(steps - 1, -1, -1):
-            now -= span
-            first = step * span
-            held, summed = zero, zero
-            if read >= 0:
-                place = (step * d_out.shape[1] + read) * batch + tile * WIDTH
-                held = load(d_out, place) * mean
-                prefetch(d_out, place - batch)
-            for i in range(span - WIDTH, -1, -WIDTH):
-                asked = held + load(sources, source + first + i)
-                store(sources, source + first + i, FLOOR)
-                value, fast, slow = filtered(asked, fast, slow, response)
-                value *= load(slope, now + i)
-                store(error, i, value)
-                summed += value
-            if cycle < driven:
-                place = (step * driven + cycle) * batch + tile * WIDTH
-                store(d_J, place, summed)
-                prefetch(d_J, place - batch)
-            if layer < 0:
-                continue
-            d_b[layer, step] += total(summed)
-            for d in range(len(arms)):
-                start, end = max(arms[d, 1] - first, 0), min(arms[d, 2] - first, span)
+        for finish in range(steps, 0, -block):
+            begin = max(finish - block, 0)
+            first, last = begin * hold, finish * hold
+            for step in range(finish - 1, begin - 1, -1):
+                held, summed = zero, zero
+                if read >= 0:
+                    place = (step * d_out.shape[1] + read) * batch + tile * WIDTH
+                    held = load(d_out, place) * mean
+                    prefetch(d_out, place - batch)
+                for i in range((step + 1) * hold - 1, step * hold - 1, -1):
+                    asked = held + load(sources, (source + i) * WIDTH)
+                    store(sources, (source + i) * WIDTH, FLOOR)
+                    value, fast, slow = filtered(asked, fast, slow, response)
+                    value *= load(slope, (now + i) * WIDTH)
+                    store(error, (i - first) * WIDTH, value)
+                    summed += value
+                    if fine and layer >= 0:
+                        d_b[layer, uint(i)] += total(value)
+                if layer >= 0 and not fine:
+                    d_b[layer, step] += total(summed)
+                if cycle < driven:
+                    place = (step * driven + cycle) * batch + tile * WIDTH
+                    store(d_J, place, summed)
+                    prefetch(d_J, place - batch)
+            for d in range(len(arms) if layer >= 0 else 0):
+                start, end = max(arms[d, 1], first), min(arms[d, 2], last)
                 if start >= end:
                     continue
-                weight, fraction = M[layer, d, step], fractions[d]
-                then, back = now - arms[d, 0], earlier + steps * span + first - arms[d, 0]
-                # Interpolating x between two cells is, transposed, interpolating the error.
-                summed, later = zero, zero
-                i = end - WIDTH
-                while i >= start:
-                    value = load(error, i)
-                    if fraction:
-                        value, later = value + fraction * (later - value), value
-                    summed += value * load(x, then + i)
-                    store(sources, back + i, load(sources, back + i) + weight * value)
-                    i -= WIDTH
-                if fraction:
-                    later *= fraction
-                    summed += later * load(x, then + i)
-                    store(sources, back + i, load(sources, back + i) + weight * later)
-                d_M[layer, d, step] += total(summed)
+                weights, d_weights, fraction = M[layer, d], d_M[layer, d], fractions[d]
+                rows = start, end, -first, now - arms[d, 0], earlier + cells - arms[d, 0]
+                arrays = weights, d_weights, error, x, sources
+                # Constant arguments let the compiler take these tests out of the inner loop.
+                if fine and fraction:
+                    _arm_back(True, True, fraction, begin, rows, arrays)
+                elif fine:
+                    _arm_back(True, False, fraction, begin, rows, arrays)
+                elif fraction:
+                    _arm_back(False, True, fraction, begin, rows, arrays)
+                else:
+                    _arm_back(False, False, fraction, begin, rows, arrays)
         source, earlier = earlier, source
 
 
@@ -194,6 +225,8 @@ def backward(
     plan: Plan, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
     d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
-    """Theorems 1 and 2 in linear time. Each tile sums into its own `d_b` and `d_M`."""
-    for k in prange(len(x)):
-        _backward(np.int64(k), plan, M, x[k], slope[k], d_out, truncation, d_J, d_b[k], d_M[k])
+    """Theorems 1 and 2 in linear time. Each group of tiles sums into its own `d_b` and `d_M`."""
+    for group in prange(len(d_M)):
+        own_b, own_M = d_b[group], d_M[group]
+        for k in range(group * len(x) // len(d_M), (group + 1) * len(x) // len(d_M)):
+            _backward(np.int64(k), plan, M, x[k], slope[k], d_out, truncation, d_J, own_b, own_M)

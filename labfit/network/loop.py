@@ -17,10 +17,15 @@ from labfit.network.solver import Solution, on_steps, with_steps
 HEADROOM = 1 - 1e-5  # so that rounding never carries a weight past what an arm can play
 
 
+def _shared(gradient: Array, steps: int, axis: int) -> Array:
+    """A gradient on other steps, with the same sum."""
+    return with_steps(gradient, steps, axis) * (gradient.shape[axis] / steps)
+
+
 class Loop:
     """Runs on its `medium`, a rig, or without one on the equations of its `physics`.
 
-    Signals hold over `steps` steps a cycle: the nodes if every basis allows, or else the cells.
+    J and x pass on the steps of the neighbouring layers' bases if those allow, or else on the cells.
     """
 
     def __init__(
@@ -40,10 +45,15 @@ class Loop:
             raise SettingError({"network.error_grid": problem})
         weights = Basis.parse(settings.weight_basis, settings.nodes)
         bias = Basis.parse(settings.bias_basis, settings.nodes)
-        bases = [weights, bias, *neighbours]
-        steps = math.lcm(*(basis.size for basis in bases))
-        stepped = bool(neighbours) and all(basis.kind == "step" for basis in bases)
-        self.space = Space(steps if stepped and cells % steps == 0 else cells, function=True)
+
+        def space(*bases: Basis) -> Space:
+            steps = math.lcm(*(basis.size for basis in bases))
+            stepped = all(basis.kind == "step" for basis in bases) and cells % steps == 0
+            return Space(steps if stepped else cells, function=True)
+
+        self.space = space(*(neighbours or [Basis("step", cells)]))
+        held = space(weights, bias, Basis("step", self.space.size)) == self.space
+        self._weight_space = self.space if held else Space(cells, function=True)
 
         layers, arms = 1 if settings.recurrent else settings.cycles - 1, len(physics.delays)
         rms = settings.weight_init / math.sqrt(arms or 1)
@@ -51,7 +61,9 @@ class Loop:
         self.M = Parameter(M, (None, None, weights))
         self.b = Parameter(np.zeros((layers, bias.size), dtype), (None, bias), decays=False)
         self.parameters = {"M": self.M, "b": self.b}
-        self._render_M, self._render_b = (synthesis(f, self.space, dtype) for f in (weights, bias))
+        self._render_M, self._render_b = (
+            synthesis(f, self._weight_space, dtype) for f in (weights, bias)
+        )
         harmonics = settings.bandwidth and int(settings.bandwidth * settings.period + 1e-9)
         self._project_M, self._project_b = (
             Projection(basis, cells, None if harmonics is None else int(harmonics))
@@ -76,7 +88,7 @@ class Loop:
     def idle_coefficients(self) -> int:
         """How many coefficients of M_d lie wholly outside its support."""
         support = self.clock(1).support(self.physics.delays)
-        used = with_steps(support.astype(float), self.space.size, 1).T
+        used = with_steps(support.astype(float), self._weight_space.size, 1).T
         if self._render_M.matrix is not None:
             used = dense(abs(self._render_M.matrix).T @ used)
         return len(self.M.value) * int((used == 0).sum())
@@ -84,7 +96,7 @@ class Loop:
     def signals(self, J: Array) -> Signals:
         def rendered(render: Any, coefficients: Array) -> Array:
             rows = render(coefficients.reshape(-1, coefficients.shape[-1]).T).T
-            return np.array(rows, order="C").reshape(*coefficients.shape[:-1], self.space.size)
+            return np.array(rows, order="C").reshape(*coefficients.shape[:-1], rows.shape[1])
 
         recurrent = self.settings.recurrent
         clock = self.clock(J.shape[1] if recurrent else self.settings.cycles)
@@ -117,19 +129,15 @@ class Loop:
         if factor == 1:
             return self.solution.adjoint(gradient, truncation)
         # Remark 1: solve for the error signal on a coarser grid, and hold it in between.
-        fine, steps = self.solution.signals, self.space.size
+        fine = self.solution.signals
         clock = Clock(fine.clock.cell * factor, self.cells // factor, fine.clock.cycles)
-        coarse = math.gcd(steps, clock.cells)
-        signals = replace(on_steps(fine, coarse), clock=clock)
+        steps, weight_steps = self.space.size, self._weight_space.size
+        coarse = math.gcd(steps, clock.cells), math.gcd(weight_steps, clock.cells)
+        signals = replace(on_steps(fine, *coarse), clock=clock)
         x = with_steps(self.solution.x, clock.cells, 2)
         solution = Solution(self.physics, signals, gradient.shape[1], x)
-        ratio = steps // coarse
-        d_J, d_b, d_M = solution.adjoint(with_steps(gradient, coarse, 0) * ratio, truncation)
-        return (
-            with_steps(d_J, steps, 0) / ratio,
-            with_steps(d_b, steps, 1) / ratio,
-            with_steps(d_M, steps, 2) / ratio,
-        )
+        d_J, d_b, d_M = solution.adjoint(_shared(gradient, coarse[0], 0), truncation)
+        return _shared(d_J, steps, 0), _shared(d_b, weight_steps, 1), _shared(d_M, weight_steps, 2)
 
     def example(self) -> tuple[Signals, Array, Array, Array]:
         """The last step's first example: signals, and (cycles, cells) of x, the model's x and Δ.
@@ -140,6 +148,6 @@ class Loop:
         signals = replace(whole, J=whole.J[..., :1].copy())
         x = self.solution.x[:1]
         driven = replace(signals, J=np.ascontiguousarray(signals.on_cells()[0].T))
-        asked = with_steps(self.asked[..., :1], cells, 0) * (whole.batch * self.space.size)
+        asked = _shared(self.asked[..., :1], cells, 0) * (whole.batch * cells)
         error = Solution(physics, driven, asked.shape[1], x).adjoint(asked)[0]
         return signals, x[0], Solution(physics, signals).x[0], error[..., 0].T

@@ -13,6 +13,8 @@ from labfit.network.lanes import WIDTH
 from labfit.network.neuron import KINDS
 from labfit.network.signals import Array, Clock, Physics, Signals
 
+BLOCK_CELLS = 64  # of a(t), which then stays in the first-level cache
+
 
 def _response(physics: Physics, cell: float) -> list[float]:
     """A low-pass and a high-pass in series are the difference of two low-passes."""
@@ -25,17 +27,21 @@ def _response(physics: Physics, cell: float) -> list[float]:
 
 
 @lru_cache(maxsize=32)
-def _plan(physics: Physics, clock: Clock, steps: int, layers: bytes, dtype: Any) -> kernels.Plan:
+def _plan(
+    physics: Physics, clock: Clock, steps: int, fine: bool, layers: bytes, dtype: Any
+) -> kernels.Plan:
     shifts = clock.shifts(physics.delays)
     whole = np.floor(shifts)
     arms = np.stack([whole + clock.cells, np.ceil(shifts), whole + clock.cells], axis=1)
     return kernels.Plan(
         hold=clock.cells // steps,
+        block=max(BLOCK_CELLS * steps // clock.cells, 1) if fine else 1,
+        fine=fine,
         kind=KINDS[physics.nonlinearity],
         x0=float(physics.x0),
         response=np.array(_response(physics, clock.cell), dtype),
         layers=np.frombuffer(layers, np.int64).copy(),
-        arms=arms.astype(np.int64) * WIDTH,
+        arms=arms.astype(np.int64),
         fractions=(shifts - whole).astype(dtype),
     )
 
@@ -76,19 +82,18 @@ def with_steps(values: Array, steps: int, axis: int) -> Array:
     return means
 
 
-def on_steps(signals: Signals, steps: int) -> Signals:
+def on_steps(signals: Signals, steps: int, weight_steps: int) -> Signals:
     J, b, M = signals.J, signals.b, signals.M
-    if len(J) == b.shape[1] == M.shape[2] == steps:
+    if len(J) == steps and b.shape[1] == M.shape[2] == weight_steps:
         return signals
-    return replace(
-        signals, J=with_steps(J, steps, 0), b=with_steps(b, steps, 1), M=with_steps(M, steps, 2)
-    )
+    b, M = with_steps(b, weight_steps, 1), with_steps(M, weight_steps, 2)
+    return replace(signals, J=with_steps(J, steps, 0), b=b, M=M)
 
 
 class Solution:
     """x(t) for a batch, solved or else `measured`, and ready for back-propagation.
 
-    `out` is the mean of x over each step of the last `read` cycles: (steps, read, batch).
+    `out` is the mean of x over each of J's steps in the last `read` cycles: (steps, read, batch).
     """
 
     def __init__(
@@ -101,13 +106,14 @@ class Solution:
     ) -> None:
         if physics.delays != signals.delays:
             raise ValueError("the signals were made for other delays")
-        steps = math.lcm(len(signals.J), signals.b.shape[1], signals.M.shape[2])
-        clock, dtype = signals.clock, signals.J.dtype
-        if clock.cells % steps or not 0 <= read <= clock.cycles:
+        clock, dtype, steps = signals.clock, signals.J.dtype, len(signals.J)
+        finest = math.lcm(steps, signals.b.shape[1], signals.M.shape[2])
+        if clock.cells % finest or not 0 <= read <= clock.cycles:
             raise ValueError("the signals do not fit their clock")
-        signals = on_steps(signals, steps)
+        fine = finest > steps or steps == clock.cells
+        signals = on_steps(signals, steps, clock.cells if fine else steps)
         self.physics, self.signals = physics, signals
-        self._plan = _plan(physics, clock, steps, signals.layer_of_cycle().tobytes(), dtype)
+        self._plan = _plan(physics, clock, steps, fine, signals.layer_of_cycle().tobytes(), dtype)
         J = _padded(signals.J, dtype)
         self._M = np.ascontiguousarray(signals.M, dtype)
         tiles, rows = J.shape[2] // WIDTH, 1 + (clock.cycles + 1) * clock.cells
@@ -155,8 +161,9 @@ class Solution:
         if d_out.shape != self.out.shape:
             raise ValueError("the gradient does not fit the output")
         d_J = _aligned((*signals.J.shape[:2], tiles * WIDTH), dtype)
-        d_b = np.zeros((tiles, *signals.b.shape), dtype)
-        d_M = np.zeros((tiles, *signals.M.shape), dtype)
+        groups = min(tiles, 16 if signals.M.size < 100_000 else 4)
+        d_b = np.zeros((groups, *signals.b.shape), dtype)
+        d_M = np.zeros((groups, *signals.M.shape), dtype)
         d_out = _padded(d_out, dtype)
         kernels.backward(
             self._plan, self._M, self._x, self._slope, d_out, truncation, d_J, d_b, d_M

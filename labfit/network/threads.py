@@ -24,7 +24,10 @@ _POOL = threading.Lock()  # Numba's fallback pool aborts the process if two thre
 
 def compiled(function: Function) -> Function:
     """For use inside kernels."""
-    return cast(Function, numba.njit(function, error_model="numpy", fastmath={"contract"}))
+    options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
+    return cast(
+        Function, numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+    )
 
 
 def threaded(function: Function) -> Function:

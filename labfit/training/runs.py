@@ -12,6 +12,7 @@ from typing import Literal
 
 from labfit_calibration.calibration import Calibration
 
+from labfit.data.dataset import Dataset
 from labfit.data.load import load
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
@@ -42,12 +43,14 @@ def train(
     calibration: File | None = None,
     control: Control | None = None,
     name: str | None = None,
+    dataset: Dataset | None = None,
 ) -> Result:
     """Train a recipe on a rig, record the run, and score it once on the test split.
 
     `rig` is "model", "sim:..." or a rig file; by default the recipe's. `changes` maps dotted
     keys to values, as in `{"network.nodes": 50}`. The run goes to `out`: by default a new file
     in the current folder, and with False nowhere. `name` labels a recipe given as an object.
+    A `dataset` is the recipe's data, if it is loaded already.
     """
     began, control = time.perf_counter(), control or Control()
     name = name or ("recipe.toml" if isinstance(recipe, Recipe) else str(recipe))
@@ -56,7 +59,7 @@ def train(
     path = None if out is False else Path(out).expanduser() if out else new_run_path(Path(), name)
     if path:
         check_new(path)
-    dataset = load(chosen.data)
+    dataset = dataset or load(chosen.data)
     with ExitStack() as stack:
         plant = stack.enter_context(open_plant(chosen, rig or chosen.rig, control))
         network = plant.build(dataset.schema)

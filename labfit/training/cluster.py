@@ -1,0 +1,89 @@
+"""Running a sweep's points on Dask workers, which need no disk in common."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numba
+
+from labfit.data.dataset import Dataset
+from labfit.data.settings import DataSettings
+from labfit.errors import LabFitError
+from labfit.events import Control, Notice
+from labfit.recording.files import new_file
+from labfit.training.points import Point
+
+
+def on_cluster(
+    points: list[Point],
+    datasets: Mapping[DataSettings, Dataset],
+    scheduler: str | None,
+    workers: int | None,
+    control: Control,
+) -> Iterator[tuple[Point, str]]:
+    """Each point as it ends, with the reason if it failed."""
+    try:
+        import distributed
+    except ImportError:
+        raise LabFitError('Sweeps need Dask. Install it: pip install "dask[distributed]"') from None
+    with ExitStack() as stack:
+        place = scheduler or stack.enter_context(_local(workers, len(points)))
+        try:
+            client = stack.enter_context(distributed.Client(place, timeout=20))
+        except (OSError, ValueError) as error:
+            raise LabFitError(f"Cannot join the scheduler at {scheduler}: {error}") from None
+        if not client.nthreads():
+            control.emit(Notice("The cluster has no workers yet. Waiting for one."))
+        # As a task, unlike scattered data, a data set outlives the workers that hold it.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            held = {key: client.submit(_hold, data, pure=False) for key, data in datasets.items()}
+        pending = {
+            client.submit(_train, point, held[point.recipe.data], pure=False): point
+            for point in points
+        }
+        while pending:
+            control.check()
+            try:
+                ended = distributed.wait(list(pending), 0.5, return_when="FIRST_COMPLETED").done
+            except TimeoutError:
+                continue
+            for future in ended:
+                point, failure = pending.pop(future), ""
+                try:
+                    image = future.result()
+                    with new_file(point.path) as draft:
+                        draft.write_bytes(image)
+                except Exception as error:  # whatever a worker raised must not end the others
+                    failure = str(error) or repr(error)
+                future.release()
+                yield point, failure
+
+
+def _local(workers: int | None, points: int) -> Any:
+    from dask.system import CPU_COUNT
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=min(workers or CPU_COUNT, points),
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=logging.ERROR,
+    )
+
+
+def _hold(dataset: Dataset) -> Dataset:
+    return dataset
+
+
+def _train(point: Point, dataset: Dataset) -> bytes:
+    numba.set_num_threads(1)  # the other cores have points of their own
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "run.h5"
+        point.train(point.rig, path, dataset, None)
+        return path.read_bytes()

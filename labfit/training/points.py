@@ -1,0 +1,105 @@
+"""A sweep's points, and the table and plot of their results."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from labfit.data.dataset import Dataset
+from labfit.data.write import write_csv
+from labfit.events import Control
+from labfit.recording.run import Run
+from labfit.rig.bench import Bench
+from labfit.training.recipe import Recipe
+from labfit.training.runs import train
+
+
+@dataclass(frozen=True)
+class Point:
+    name: str  # of the recipe
+    recipe: Recipe  # with the changes made
+    changes: dict[str, object]
+    varied: dict[str, object]  # the changes that set it apart from the other points
+    rig: str
+    path: Path
+
+    @property
+    def label(self) -> str:
+        return ", ".join([*(f"{key}={value}" for key, value in self.varied.items()), self.rig])
+
+    def train(
+        self, rig: str | Bench, out: Path, dataset: Dataset | None, control: Control | None
+    ) -> None:
+        options: dict[str, Any] = {"changes": self.changes, "name": self.name, "dataset": dataset}
+        train(self.recipe, rig, out=out, control=control, **options)
+
+
+@dataclass(frozen=True)
+class Swept:
+    points: list[Point]
+    failures: dict[str, str]  # by the point's label
+
+    @cached_property
+    def results(self) -> dict[str, dict[str, Any]]:
+        """By label: what `train` reports, and the last validation score."""
+        results = {}
+        for point in self.points:
+            if point.label not in self.failures:
+                run = Run(point.path)
+                validation = {"validation": float(run.curve("validation")["score"][-1])}
+                results[point.label] = {"varied": point.varied} | (run.result or {}) | validation
+        return results
+
+    def as_json(self) -> dict[str, Any]:
+        return {"runs": list(self.results.values()), "failures": self.failures}
+
+    def _score_key(self) -> str:
+        keys = (key for result in self.results.values() for key in result)
+        return next((key for key in keys if key.startswith("test_")), "test")
+
+    def __str__(self) -> str:
+        key, width = self._score_key(), max(len(point.label) for point in self.points) + 2
+        lines = [f"{'Point':{width}}{'Validation':>12}{key.replace('_', ' ').capitalize():>15}"]
+        for point in self.points:
+            if result := self.results.get(point.label):
+                scores = f"{result['validation']:12.4g}{result.get(key, float('nan')):15.4g}"
+                lines.append(f"{point.label:{width}}{scores}" + "  simulated" * result["simulated"])
+            else:
+                lines.append(f"{point.label:{width}}{'failed':>12}")
+        return "\n".join(lines)
+
+    def summarise(self, folder: Path) -> None:
+        """Write summary.csv and summary.png anew. The run files hold all that they show."""
+        key = self._score_key()
+        rows = [
+            {
+                name: value if isinstance(value, int | float) else str(value)
+                for name, value in p.varied.items()
+            }
+            | {"rig": p.rig, "error": self.failures.get(p.label, "")}
+            | self.results.get(p.label, {})
+            for p in self.points
+        ]
+        names = [*self.points[0].varied, "rig", "simulated", "validation", key, "parameters"]
+        names += ["training_shots", "seconds", "run", "error"]
+        (folder / "summary.csv").unlink(missing_ok=True)
+        write_csv(folder / "summary.csv", {n: [row.get(n, "") for row in rows] for n in names})
+        self._plot(folder / "summary.png", key)
+
+    def _plot(self, path: Path, key: str) -> None:
+        from matplotlib.figure import Figure
+
+        labels = list(self.results)
+        figure = Figure((8, min(1.6 + 0.25 * len(labels), 100)), layout="constrained")
+        axes = figure.subplots()
+        for name, marker, colour in ("validation", "o", "#0072B2"), (key, "x", "#D55E00"):
+            scores = [result.get(name) for result in self.results.values()]
+            axes.plot(scores, range(len(labels)), marker, color=colour, label=name.split("_")[0])
+        axes.set_yticks(range(len(labels)), labels, parse_math=False)
+        axes.set(xlabel=key.removeprefix("test_"), ylim=(len(labels), -1))
+        axes.grid(alpha=0.3)
+        simulated = any(result["simulated"] for result in self.results.values())
+        title = Path(self.points[0].name).stem + " (simulated)" * simulated
+        axes.set_title(title, parse_math=False)
+        figure.legend(loc="outside lower center", ncols=2)
+        figure.savefig(path, dpi=120)
