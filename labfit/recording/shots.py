@@ -17,8 +17,8 @@ PARTS = {"clock_": Clock, "layout_": Layout, "trace_": Trace}
 
 
 def _scalars(kind: Any, prefix: str = "") -> dict[str, Any]:
-    types = {int: "i8", float: "f8", bool: "?"}
-    return {prefix + f.name: types[f.type] for f in fields(kind) if f.name != "codes"}  # type: ignore[index]
+    types: dict[Any, str] = {int: "i8", float: "f8", bool: "?"}
+    return {prefix + f.name: types[f.type] for f in fields(kind) if f.name != "codes"}
 
 
 def create_shots(group: h5py.Group, code_type: DTypeLike) -> None:
@@ -32,7 +32,7 @@ def create_shots(group: h5py.Group, code_type: DTypeLike) -> None:
 
 def as_row(shot: Shot, keep: bool) -> dict[str, Any]:
     signals = shot.signals
-    row = {"purpose": shot.purpose, "kept": keep, "periodic": signals.periodic}
+    row: dict[str, Any] = {"purpose": shot.purpose, "kept": keep, "periodic": signals.periodic}
     row |= vars(shot.reading)
     for prefix, part in zip(PARTS, (signals.clock, shot.layout, shot.trace), strict=True):
         row |= {prefix + name: value for name, value in vars(part).items()}

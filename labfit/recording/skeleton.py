@@ -44,17 +44,20 @@ def skeleton(
             create_table(curve, columns, {}, {})
             curve["score"].attrs["long_name"] = header.metric
             _give_units(curve)
-        create_shots(shots := _group(entry, "shots"), code_type)
+        create_shots(shots := entry.create_group("shots"), code_type)
         _give_units(shots)
         _plot(entry, "drift", "phase", ".")["phase"] = shots["phase"]
         shots["phase"].attrs["target"] = shots["phase"].name
-        create_slots(_group(entry, "checkpoints"), arrays, state)
+        create_slots(entry.create_group("checkpoints"), arrays, state)
         text = {"text": (TEXT, 1)}
-        create_table(_group(entry, "log"), {}, {"time": "f8", "kind": "S16"}, text)
+        create_table(entry.create_group("log"), {}, {"time": "f8", "kind": "S16"}, text)
         image_pool = {"image": ("u1", 1)}
-        create_table(_group(entry, "calibrations"), {}, {"time": "f8", "shots": "i8"}, image_pool)
+        create_table(
+            entry.create_group("calibrations"), {}, {"time": "f8", "shots": "i8"}, image_pool
+        )
         test = {"outputs": ("f8", 3), "targets": ("f8", 3)}
-        create_table(_group(entry, "result"), {"score": "f8"}, {}, {**text, **test})
+        create_table(entry.create_group("result"), {"score": "f8"}, {}, {**text, **test})
+        entry.visititems(_classify)
     return image.getbuffer()
 
 
@@ -64,11 +67,12 @@ def _describe(entry: h5py.Group, header: Header) -> None:
     entry["program_name"].attrs["version"] = version("labfit-loop")
     entry["start_time"] = now()
     entry["end_time"] = np.array(now(), "S32")
-    setup = _group(entry, "setup")
+    setup = entry.create_group("setup")
     setup["status"] = np.array("running", "S16")
     setup.update({name: _storable(value) for name, value in asdict(header).items()})
-    versions = _group(entry, "versions")
-    versions.update({name: version(name) for name in ("labfit-loop", "numpy", "numba", "h5py")})
+    versions = entry.create_group("versions")
+    versions.update({name: version(name) for name in ("numpy", "numba", "h5py")})
+    versions.update(labfit=version("labfit-loop"))
     versions.update(python=platform.python_version(), system=platform.platform())
 
 
@@ -77,7 +81,12 @@ def _storable(value: object) -> object:
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
-def _group(parent: h5py.Group, name: str, kind: str = "NXcollection", **attributes: str) -> Any:
+def _classify(name: str, item: Any) -> None:
+    if isinstance(item, h5py.Group):
+        item.attrs.setdefault("NX_class", "NXcollection")
+
+
+def _group(parent: h5py.Group, name: str, kind: str, **attributes: str) -> Any:
     group = parent.create_group(name)
     group.attrs.update(NX_class=kind, **attributes)
     return group

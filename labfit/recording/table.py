@@ -102,7 +102,7 @@ class Growing:
     def __init__(self, dataset: h5py.Dataset) -> None:
         self.id, self.dtype, self.length = dataset.id, dataset.dtype, len(dataset)
         self.type = h5py.h5t.py_create(self.dtype)
-        self.chunk, self.packed = dataset.chunks[0], bool(dataset.compression)
+        self.chunk, self.packed = int(dataset.chunks[0]), bool(dataset.compression)
 
     def resize(self, length: int) -> None:
         self.id.set_extent((length,))

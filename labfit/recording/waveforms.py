@@ -23,13 +23,12 @@ def write_waveforms(path: Path, signals: Mapping[str, Any], facts: Mapping[str, 
         columns, constants = _numbered(signals, 2), _numbered(facts, 1)
         header = ",".join([*columns, *constants])
         row = ["%.12g"] + ["%.7g"] * (len(columns) - 1) + [f"{v:.12g}" for v in constants.values()]
-        # One % for each column, in one format: NumPy then leaves the constants as they are.
         table = np.column_stack(list(columns.values()))
         np.savetxt(file, table, ",".join(row), header=header, comments="")
 
 
 def _numbered(values: Mapping[str, Any], rank: int) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         several = np.ndim(value) == rank
         flat |= {f"{name}{i}": v for i, v in enumerate(value, 1)} if several else {name: value}

@@ -7,6 +7,12 @@ from labfit.report.document import Document
 from labfit.training import baselines
 from labfit.training.trained import File, Trained
 
+VERDICTS = {
+    "This run": "This run scores better than what it is compared with.",
+    "Without feedback": "The network scores at least as well without feedback.",
+    "Linear model": "A linear model scores at least as well.",
+}
+
 
 class Contribution:
     """Trains each baseline once, however many runs share it."""
@@ -21,7 +27,8 @@ class Contribution:
         if not result:
             page.text("The run has not finished, so there is no result to compare.")
             return
-        scores, notes = {"This run": result[f"test_{metric}"]}, []
+        scores = {"This run": result[f"test_{metric}"]}
+        notes: list[str] = []
         try:
             if self.wanted:
                 self._compare(trained, scores, notes)
@@ -34,6 +41,8 @@ class Contribution:
             self.control.emit(Notice(f"{trained.run.path}: {notes[-1]}", warning=True))
         if len(scores) > 1:
             plots.bars(page, scores, metric)
+            best = (max if metric == "accuracy" else min)(reversed(scores), key=scores.__getitem__)
+            page.text(VERDICTS[best], weight="bold")
         page.text(" ".join(notes))
 
     def _compare(self, trained: Trained, scores: dict[str, float], notes: list[str]) -> None:

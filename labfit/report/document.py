@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-from matplotlib import font_manager
+from matplotlib import font_manager, rcsetup
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
@@ -28,7 +28,7 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "lines.linewidth": 1,
     "legend.frameon": False,
     "pdf.fonttype": 42,
@@ -80,7 +80,7 @@ class Document:
     def table(self, rows: Sequence[Sequence[str]], shares: Sequence[float], head: bool) -> None:
         widths = [(WIDTH - 2 * MARGIN) * share / sum(shares) for share in shares]
         for number, row in enumerate(rows):
-            cells = [_wrapped(c, width, SIZE) for c, width in zip(row, widths, strict=True)]
+            cells = [_wrapped(c, width, 0.95 * SIZE) for c, width in zip(row, widths, strict=True)]
             for line in range(max(map(len, cells))):
                 self._make_room(SIZE * LEADING)
                 for column, lines in enumerate(cells):
@@ -96,7 +96,7 @@ class Document:
     ) -> list[Any]:
         """Empty axes, with inches to their `left` and `below` for labels. Rows share their x."""
         self._make_room(height)
-        grid = self.figure.add_gridspec(rows, columns, wspace=0.3, hspace=0.18)
+        grid = self.figure.add_gridspec(rows, columns, wspace=0.3, hspace=0.22)
         grid.update(left=(MARGIN + left) / WIDTH, right=1 - MARGIN / WIDTH)
         grid.update(top=1 - (self.y + 0.22) / HEIGHT, bottom=1 - (self.y + height - below) / HEIGHT)
         self.y += height

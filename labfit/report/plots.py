@@ -11,6 +11,8 @@ from labfit.recording.run import Columns, Run
 from labfit.report.document import COLOURS, GREY, Document, plain
 
 METRICS = {"accuracy": "accuracy", "nmse": "NMSE", "mse": "MSE"}
+PLACES = {"pretraining": ", on the twin", "training": ", in the loop"}
+LEAST_SPAN = 0.01  # of a drift plot, so that rounding errors do not look like drift
 MAX_POINTS, MAX_CLASSES, MAX_ARMS, MAX_CYCLES = 4000, 40, 4, 4
 
 
@@ -31,7 +33,7 @@ def _legend(axes: Any, columns: int = 5) -> None:
 def curves(page: Document, training: Columns, validation: Columns, metric: str) -> None:
     """A column for each stage, since a few shots in the loop follow thousands of steps."""
     stages = list(dict.fromkeys(training["stage"]))
-    axes = np.reshape(page.plots(3.7, 2, len(stages)), (2, -1))
+    axes = np.reshape(page.plots(3.5, 2, len(stages)), (2, -1))
     for stage, (upper, lower) in zip(stages, axes.T, strict=True):
         for plot, key, label in (upper, "loss", "Loss"), (lower, "score", METRICS[metric]):
             for name, curve, style in ("Training", training, "-"), ("Validation", validation, "o"):
@@ -40,7 +42,7 @@ def curves(page: Document, training: Columns, validation: Columns, metric: str) 
                 plot.plot(steps[part], values[part], style, markersize=3, label=name)
             plot.set_ylabel(label[0].upper() + label[1:])
             _log_if_wide(plot)
-        lower.set_xlabel("Step, on the twin" if stage == "pretraining" else "Step")
+        lower.set_xlabel("Step" + PLACES[stage] * (len(stages) > 1))
         lower.locator_params(axis="x", integer=True, nbins=6)
     _legend(axes[0, -1])
 
@@ -80,6 +82,7 @@ def outcome(page: Document, schema: Schema, outputs: Array, targets: Array) -> N
     if schema.task == "classification":
         _confusion(page, names, outputs.argmax(-1).ravel(), targets.argmax(-1).ravel())
         return
+    page.heading("On the test split", room=2.8)
     counted = ~np.isnan(targets[..., 0])
     outputs, targets = outputs[counted], targets[counted]
     if schema.task == "operator":
@@ -91,14 +94,15 @@ def outcome(page: Document, schema: Schema, outputs: Array, targets: Array) -> N
             )
         axes.set(xlabel="Sample point, for the first examples", ylabel="Value")
         _legend(axes)
-    elif schema.task == "forecast":
-        (axes,) = page.plots(2.2)
+        return
+    if schema.task == "forecast":
+        (axes,) = page.plots(2.4)
         axes.plot(targets[:200, 0], color=GREY, label="Target")
         axes.plot(outputs[:200, 0], ".", markersize=3, label="Forecast")
         axes.set(xlabel="Step of the test split", ylabel=plain(names[0], 25))
         _legend(axes)
-    if schema.task != "operator":
-        for k, axes in enumerate(page.plots(2.3, 1, 3)):
+    if schema.task != "forecast" or schema.outputs > 1:
+        for k, axes in enumerate(page.plots(2.3, 1, min(max(schema.outputs, 2), 3))):
             if k >= schema.outputs:
                 axes.remove()
                 continue
@@ -116,7 +120,9 @@ def _confusion(page: Document, names: Sequence[str], said: Any, true: Any) -> No
     labels = [plain(names[k], 20) for k in shown] + ["(others)"] * (len(shown) < len(names))
     counts, longest = counts[: len(labels), : len(labels)], max(map(len, labels))
     room = 0.45 + 0.065 * longest
-    (axes,) = page.plots(min(1.4 + 0.22 * len(labels), 5.2) + room, left=room, below=room)
+    height = min(1.3 + 0.15 * len(labels), 5.2) + room
+    page.heading("On the test split", room=height)
+    (axes,) = page.plots(height, left=room, below=room)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
     size = 8 if len(labels) <= 15 else 6
@@ -136,7 +142,7 @@ def frame(page: Document, signals: Signals, predicted: Array, measured: Array | 
     rows = [("J (rad)", J[0]), ("b (rad)", b)]
     rows += [(f"M{d + 1}", weights) for d, weights in enumerate(M[:MAX_ARMS])]
     count = len(rows) + (1 if measured is None else 2)
-    axes = page.plots(0.7 + 0.62 * count, count)
+    axes = page.plots(0.7 + 0.56 * count, count)
     edges = 1e6 * clock.cell * np.arange(cycles * clock.cells + 1)
     for plot, (label, values) in zip(axes, rows, strict=False):
         plot.stairs(values[:cycles].ravel(), edges, baseline=None, linewidth=0.7)
@@ -159,7 +165,7 @@ def frame(page: Document, signals: Signals, predicted: Array, measured: Array | 
 def drift(page: Document, readings: Columns) -> None:
     rows = {
         "Phase (rad)": np.unwrap(readings["phase"]),
-        "Left (rad)": readings["error"],
+        "Error (rad)": readings["error"],
         "Gain (V)": readings["gain"],
         "Misfit in x": readings["residual"],
     }
@@ -168,6 +174,9 @@ def drift(page: Document, readings: Columns) -> None:
     for plot, (label, values) in zip(axes, rows.items(), strict=True):
         plot.plot(shots[part], values[part], ".", markersize=2.5)
         plot.set_ylabel(label)
+        low, high = plot.get_ylim()
+        margin = max(LEAST_SPAN - (high - low), 0) / 2
+        plot.set_ylim(low - margin, high + margin)
         plot.yaxis.set_label_coords(-0.1, 0.5)
     axes[-1].set_xlabel("Shot")
     axes[-1].locator_params(axis="x", integer=True)

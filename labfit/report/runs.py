@@ -15,7 +15,7 @@ from labfit.recording.files import check_new
 from labfit.recording.run import Run
 from labfit.report import plots
 from labfit.report.contribution import Contribution
-from labfit.report.document import Document, document
+from labfit.report.document import GREY, Document, document
 from labfit.report.export import recorded_shot, solved_example
 from labfit.rig.alignment import frames_x
 from labfit.rig.settings import RigSettings
@@ -88,17 +88,25 @@ def _comparison(page: Document, runs: list[Run]) -> None:
         page.heading(f"Curves: {plots.METRICS[metric]}", room=2.9)
         alike = [(n, run) for n, run in enumerate(runs, 1) if run.header.metric == metric]
         plots.overlaid(page, alike, metric)
-    settings = [dict(_flat(tomllib.loads(run.header.recipe))) for run in runs]
+    settings = [dict(_flat(_recipe(run))) for run in runs]
     differing = []
     for key in dict.fromkeys(key for each in settings for key in each):
         users: dict[str, list[str]] = {}
         for number, each in enumerate(settings, 1):
             users.setdefault(each.get(key, "not set"), []).append(str(number))
         if len(users) > 1:
-            lines = (f"{', '.join(numbers)}:  {value}" for value, numbers in users.items())
-            differing.append((key, "\n".join(lines)))
-    page.heading("Settings that differ, by run" if differing else "The recipes are the same")
+            lines = (f"{value}\xa0({', '.join(numbers)})" for value, numbers in users.items())
+            differing.append((key, ";  ".join(lines)))
+    page.heading(
+        "Settings that differ, with their runs" if differing else "The recipes are the same"
+    )
     page.table(differing, (1, 2), head=False)
+
+
+def _recipe(run: Run) -> dict[str, Any]:
+    """Without the description, and the default rig, which need not be the one that ran."""
+    settings = tomllib.loads(run.header.recipe)
+    return {key: value for key, value in settings.items() if key not in ("description", "rig")}
 
 
 def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -126,17 +134,18 @@ def _summary(page: Document, trained: Trained) -> None:
     ending = (
         f", after {result['seconds']:,.1f} s" if result else f" at step {trained.state['step']:,}"
     )
+    parameters = result["parameters"] if result else run.header.parameters
     rows = [
         ("Test result", _outcome(run)),
         ("Status", run.status + ending),
         ("Started", f"{run.started:%Y-%m-%d %H:%M:%S %Z}"),
-        ("Network", f"{chain}; {run.header.parameters:,} parameters"),
+        ("Network", f"{chain}; {parameters:,} parameters"),
         ("Shots", ", ".join(shots) if run.header.rig_file else "none"),
         ("Seed", str(run.header.seed)),
         ("Versions", ", ".join(f"{name} {version}" for name, version in run.versions.items())),
         *((f"Note, {note.time:%Y-%m-%d}", note.text) for note in run.notes()),
     ]
-    page.table(rows, (1, 4.6), head=False)
+    page.table(rows, (1, 4), head=False)
     page.heading("To repeat this run")
     page.text(run.header.command, code=True)
 
@@ -144,8 +153,9 @@ def _summary(page: Document, trained: Trained) -> None:
 def _learning(page: Document, trained: Trained) -> None:
     run = trained.run
     if len((training := run.curve("training"))["step"]):
-        page.heading("Training", room=3.7)
+        page.heading("Training", room=3.8)
         plots.curves(page, training, run.curve("validation"), run.header.metric)
+        page.text("Training values include any dropout, noise and label smoothing.", color=GREY)
     if test := run.test_outputs():
         plots.outcome(page, trained.schema, *test)
 
@@ -172,7 +182,7 @@ def _signals(page: Document, trained: Trained, data: File | None) -> None:
     delays = [si(delay, "s") for delay in signals.delays]
     if len(delays) > plots.MAX_ARMS:
         delays[plots.MAX_ARMS :] = [f"and {len(delays) - plots.MAX_ARMS} more that are not shown"]
-    page.heading("Signals", room=5.8)
+    page.heading("Signals", room=5.1)
     page.text(f"{text} Delays: {', '.join(delays) or 'none'}.")
     plots.frame(page, signals, predicted, measured)
 
@@ -184,8 +194,8 @@ def _rig(page: Document, trained: Trained) -> None:
     if len((readings := run.readings())["phase"]):
         page.heading("Drift", room=4)
         page.text(
-            "From each shot's probe frames: the modulator's phase, what its correction left, the "
-            "detector's gain, and the twin's misfit."
+            "From each shot's probe frames: the modulator's phase, the error that its "
+            "correction left, the detector's gain, and the twin's misfit."
         )
         plots.drift(page, readings)
     page.heading("Calibration", room=1.5)
@@ -196,11 +206,11 @@ def _rig(page: Document, trained: Trained) -> None:
             f"{calibration.floor:.2g}. Uncertainties are one standard deviation."
         )
         cells = [(row.name, " ± ".join(row.texts())) for row in calibration.table()]
-        page.table(_side_by_side(cells), (4, 5, 4, 5), head=False)
+        page.table(_side_by_side(cells), (3, 4.4, 3, 4.8), head=False)
     else:
         page.text("None was used: the rig was taken to have its nominal values.")
-    page.heading("Rig")
-    page.table(_by_table(RigSettings.from_toml(run.header.rig_file).as_written()), (1, 4.6), False)
+    page.heading("Rig", room=2)
+    page.table(_by_table(RigSettings.from_toml(run.header.rig_file).as_written()), (1, 4), False)
 
 
 def _side_by_side(cells: list[tuple[str, str]]) -> list[tuple[str, ...]]:
@@ -221,8 +231,8 @@ def _by_table(settings: dict[str, Any]) -> list[tuple[str, str]]:
 
 def _records(page: Document, run: Run) -> None:
     page.heading("Recipe")
-    page.table(_by_table(tomllib.loads(run.header.recipe)), (1, 4.6), head=False)
+    page.table(_by_table(_recipe(run)), (1, 4), head=False)
     if lines := [line for line in run.log() if line.kind != "note"]:
         page.heading("Log" if len(lines) <= LOG_LINES else f"Log: the last {LOG_LINES} lines")
         rows = [(f"{line.time:%H:%M:%S} {line.kind}", line.text) for line in lines[-LOG_LINES:]]
-        page.table(rows, (1, 4.6), head=False)
+        page.table(rows, (1, 4), head=False)

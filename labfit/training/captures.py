@@ -122,6 +122,6 @@ def _retimed(shot: Shot, model: Array, transfer: Transfer) -> Shot:
 
     # The shift is fitted only so that a lag of the model's own is not taken for a slip.
     rough = min(np.linspace(-most, most, 2 * math.ceil(most) + 1)[:, None], key=mismatch)[0]
-    options = {"initial_simplex": [[rough, 0], [rough + 0.5, 0], [rough, 0.5]]}
-    options |= {"xatol": 0.005, "fatol": math.inf}
+    simplex = [[rough, 0], [rough + 0.5, 0], [rough, 0.5]]
+    options = {"initial_simplex": simplex, "xatol": 0.005, "fatol": math.inf}
     return timed(minimize(mismatch, [rough, 0], method="Nelder-Mead", options=options).x[0])

@@ -158,7 +158,7 @@ class ByHand:
                 f"This is not the loop that the network was trained for: {difference}. Train a "
                 "recipe with this loop's delays and response time."
             )
-        self.least_rate = max(1 / recipe.network.node_time, 2 / self.physics.response_time)
+        self.least_rate = 1 / min(recipe.network.node_time, self.physics.response_time)
         cells = fit_to_rig(recipe, self.settings.loop)[1]
         self.network = build(recipe, trained.schema, self.physics, cells)
         self.network.load(trained.weights)

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import pytest
 
+from benchmarks import crashes
 from benchmarks._events import checkpoint, shot
 from labfit.errors import LabFitError
 from labfit.recording.run import Run
@@ -102,3 +103,10 @@ def test_a_disk_that_fills_without_warning(path, room):
     assert "What was recorded is safe" in errors
     assert Run(path).status == "failed"
     assert_goes_on(path, assert_whole(path, len(out.split())))
+
+
+def test_killed_runs_open_and_resume():
+    figures = crashes.main(kills=4)
+    assert figures["opened"] == figures["resumed"] == 4
+    assert figures["identical"] == figures["on_model"] == 2
+    assert figures["shots_missing"] == figures["checkpoints_missing"] == 0

@@ -1,0 +1,121 @@
+import h5py
+import numpy as np
+import pytest
+from pypdf import PdfReader
+
+import labfit
+from labfit.data.dataset import Dataset, Schema, Split
+from labfit.errors import Stopped
+from labfit.events import Control, Progress
+from labfit.training.baselines import linear_score, model_score, without_feedback
+from labfit.training.trained import Trained
+
+LABELS = ["$5 to $10", r"_a$\frac{$"]
+
+
+def pages_of(runs, folder, **options):
+    count = labfit.write_report(runs, folder / "report.pdf", **options)
+    pages = [" ".join(p.extract_text().split()) for p in PdfReader(folder / "report.pdf").pages]
+    assert len(pages) == count
+    return pages
+
+
+@pytest.fixture
+def own_table(tmp_path):
+    """Two classes that no line can part."""
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    rows = (f"{a},{b},{LABELS[int(a * b > 0)]}\n" for a, b in x)
+    (tmp_path / "table.csv").write_text("a,b,kind\n" + "".join(rows))
+    run, changes = tmp_path / "$own$.h5", {"training.steps": 300}
+    labfit.train("table", "model", data=tmp_path / "table.csv", out=run, changes=changes)
+    return run
+
+
+def test_a_simulated_run_has_every_part_and_says_so_on_every_page(trained, tmp_path):
+    run = labfit.Run(trained("digits", "sim:bench:5"))
+    pages = pages_of(run.path, tmp_path)
+    assert all("SIMULATED" in page for page in pages)
+    text = " ".join(pages)
+    for part in (
+        f"accuracy {run.result['test_accuracy']:.4g}",
+        f"{run.result['calibration_shots']} calibration, 3 training",
+        run.header.command,
+        *("Predicted class", "Measured x", "Phase (rad)", "Response time", "channels.M3"),
+    ):
+        assert part in text
+    assert "Without feedback" in text and "Linear model" in text
+
+
+def test_the_network_without_feedback_is_a_fair_rival(trained):
+    """Read out from its third cycle it could only guess. A forecast does need the loop."""
+
+    def score(recipe):
+        kept = Trained(trained(recipe, "model"))
+        return model_score(without_feedback(kept.recipe), kept.training_data(), Control())
+
+    assert score("digits") > 0.9
+    assert score("narma10") > 1.2 * labfit.Run(trained("narma10", "model")).result["test_nmse"]
+
+
+def test_a_measured_run_is_not_called_simulated(trained, tmp_path):
+    (path := tmp_path / "real.h5").write_bytes(trained("digits", "sim:ideal").read_bytes())
+    with h5py.File(path, "r+") as file:
+        file["entry/setup/simulated"][()] = False
+    pages = pages_of([path, trained("narma10", "sim:ideal")], tmp_path, baselines=False)
+    assert "Includes SIMULATED" in pages[0] and "network.nodes" in " ".join(pages[:2])
+    for page in pages:
+        assert ("SIMULATED" in page) != ("Run 1: real.h5" in page)
+    assert "Forecast" in " ".join(pages)
+
+
+def test_users_text_stays_plain(own_table, tmp_path):
+    labfit.Run(own_table).add_note(r"Costs $3, or $\bad{ <b>4</b>")
+    text = " ".join(pages_of(own_table, tmp_path))
+    for words in *LABELS, "$own$.h5", r"Costs $3, or $\bad{ <b>4</b>":
+        assert words in text
+
+
+def test_missing_data_are_named_and_moved_data_are_used(own_table, tmp_path):
+    (moved := tmp_path / "moved").mkdir()
+    (tmp_path / "table.csv").rename(moved / "table.csv")
+    text = " ".join(pages_of(own_table, tmp_path))
+    assert "A comparison is missing" in text and "Linear model" not in text
+    assert "Linear model" in " ".join(pages_of(own_table, moved, data=moved / "table.csv"))
+
+
+def test_a_stopped_run_and_one_without_a_loop(trained, tmp_path):
+    control = Control()
+    control.listeners.append(lambda event: isinstance(event, Progress) and control.stop())
+    with pytest.raises(Stopped):
+        labfit.train("digits", "model", out=tmp_path / "early.h5", control=control)
+    text = " ".join(pages_of([tmp_path / "early.h5", trained("antiderivative", "model")], tmp_path))
+    assert "stopped at step 0" in text and "has no loop" in text
+
+
+def test_a_stopped_report_leaves_no_file(trained, tmp_path):
+    control = Control()
+    control.listeners.append(lambda event: control.stop())
+    with pytest.raises(Stopped):
+        labfit.write_report(trained("digits", "model"), tmp_path / "report.pdf", control=control)
+    assert not list(tmp_path.glob("*.pdf"))
+
+
+def test_the_linear_model_remembers_but_does_not_multiply():
+    u = np.random.default_rng(0).normal(size=(90, 30, 1)).astype("f4")
+
+    def score(targets):
+        splits = (Split(u[i::3], targets[i::3, 10:]) for i in range(3))
+        schema = Schema(task="forecast", inputs=1, outputs=1)
+        return linear_score(Dataset(schema, *splits), Control())
+
+    assert score(np.roll(u, 7, axis=1) + 2) < 1e-6
+    assert score(np.roll(u, 7, axis=1) * u) > 0.9
+    assert score(np.roll(u, -1, axis=1)) > 0.9  # nor does it see the future
+
+
+@pytest.mark.parametrize("classes", [[0, 1], [0, 2], [0, 1, 2]])
+def test_the_linear_model_parts_what_a_line_can(classes):
+    labels = np.resize(classes, 60)
+    split = Split(labels.astype("f4")[:, None, None], np.eye(3, dtype="f4")[labels][:, None])
+    schema = Schema(task="classification", inputs=1, outputs=3)
+    assert linear_score(Dataset(schema, split, split, split), Control()) == 1
