@@ -6,17 +6,17 @@ import subprocess
 import sys
 import time
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks._shared import SHARED
 from labfit.data.dataset import Schema
 from labfit.network.threads import one_pool
 from labfit.training.learner import Learner
 from labfit.training.plant import build
 from labfit.training.recipe import Recipe
 
-PEER = Path(__file__).parents[2] / "shared" / "peers" / "jax_peer.py"
+PEER = SHARED / "peers" / "jax_peer.py"
 IMAGES = {"inputs": 784, "outputs": 10, "samples": 4, "batch": 64, "rnn": False}
 WORKLOADS = {
     "paper": IMAGES | {"nodes": 100, "cycles": 2, "delays": 100, "samples": 32, "batch": 128},
@@ -88,7 +88,9 @@ def main(peer: bool = True, shapes: bool = False, growth: bool = False):
     workloads = dict(WORKLOADS)
     for name, base in WORKLOADS.items() if shapes else ():
         for variant, change in VARIANTS.items():
-            workloads[f"{name}, {variant}"] = base | (change or {"nodes": base["nodes"] * 7 // 5 + 3})
+            workloads[f"{name}, {variant}"] = base | (
+                change or {"nodes": base["nodes"] * 7 // 5 + 3}
+            )
     if peer and not (PEER.exists() and find_spec("jax")):
         print(f"Without jax and {PEER} there is no peer to compare with.", file=sys.stderr)
         peer = False

@@ -101,8 +101,12 @@ class Dense:
         features = self.features(values)
         self._kept = None
         if how.training and how.rng and self.dropout:
-            kept = how.rng.random(features.shape, np.float32) >= self.dropout
-            self._kept = kept * features.dtype.type(1 / (1 - self.dropout))
+            # Raw bits, laid out as the features are, cost a fifth of random floats.
+            bits = np.asarray(how.rng.bit_generator.random_raw(features.size // 4 + 1))
+            order: Any = "F" if features.flags.f_contiguous else "C"
+            draws = bits.view(np.uint16)[: features.size].reshape(features.shape, order=order)
+            scale = features.dtype.type(1 / (1 - self.dropout))
+            self._kept = (draws >= int(self.dropout * 2**16)) * scale
             features = features * self._kept
         self.seen = features
         z = matmul(self.w.value.reshape(len(self.w.value), -1), features)

@@ -28,4 +28,4 @@ def squared_error(activations: Array, targets: Array) -> tuple[float, Array]:
     padding = np.isnan(targets)
     count = max(int(targets.size - np.count_nonzero(padding)) // len(targets), 1)
     error = np.where(padding, 0, activations - targets)
-    return float((error * error).sum()) / (2 * count), error / count
+    return float(np.vdot(error, error)) / (2 * count), error / count

@@ -52,11 +52,12 @@ def on_cluster(
             except TimeoutError:
                 continue
             for future in ended:
-                point, failure = pending.pop(future), ""
+                point = pending.pop(future)
                 try:
-                    image = future.result()
-                    with new_file(point.path) as draft:
-                        draft.write_bytes(image)
+                    image, failure = future.result()
+                    if image:
+                        with new_file(point.path) as draft:
+                            draft.write_bytes(image)
                 except Exception as error:  # whatever a worker raised must not end the others
                     failure = str(error) or repr(error)
                 future.release()
@@ -81,9 +82,13 @@ def _hold(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def _train(point: Point, dataset: Dataset) -> bytes:
+def _train(point: Point, dataset: Dataset) -> tuple[bytes, str]:
+    """The run file, or else the reason."""
     numba.set_num_threads(1)  # the other cores have points of their own
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "run.h5"
-        point.train(point.rig, path, dataset, None)
-        return path.read_bytes()
+        try:
+            point.train(point.rig, path, dataset, None)
+        except LabFitError as error:  # raised, it would make the worker print a traceback
+            return b"", str(error)
+        return path.read_bytes(), ""

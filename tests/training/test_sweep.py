@@ -1,0 +1,107 @@
+import csv
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+import labfit
+from labfit.events import Control, Notice, Progress
+from labfit.settings import parse_choices
+from labfit_sim.serve import Server
+
+QUICK = {"training.steps": 600, "training.validations": 1}
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler and two workers, started as a user would, in a folder of their own."""
+    file, home = tmp_path / "scheduler.json", tmp_path / "elsewhere"
+    home.mkdir()
+    common = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard"]
+    common += ["--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as stack:
+
+        def start(*words):
+            command = [sys.executable, "-m", "dask", *words, *common]
+            process = stack.enter_context(subprocess.Popen(command, cwd=home))
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", "0")
+        workers = [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        from distributed import Client
+
+        with Client(scheduler_file=file, timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield json.loads(file.read_text())["address"], workers
+
+
+def test_sweep_survives_a_killed_worker_and_equals_single_runs(cluster, tmp_path):
+    address, workers = cluster
+
+    def kill_one(event):
+        if isinstance(event, Progress) and event.done == 1:
+            time.sleep(0.1)
+            workers[0].kill()
+
+    vary = {"seed": [0, 1, 2], "network.cycles": [2, 3]}
+    options = {"vary": vary, "rigs": ["model"], "scheduler": address, "changes": QUICK}
+    swept = labfit.sweep("digits", tmp_path / "out", control=Control([kill_one]), **options)
+    assert workers[0].wait(10) != 0
+    assert not swept.failures
+    assert len(swept.points) == 6
+    for number, point in enumerate(swept.points):
+        alone = tmp_path / f"{number}.h5"
+        result = labfit.train("digits", "model", out=alone, changes=QUICK | point.varied)
+        assert swept.results[point.label]["test_accuracy"] == result.score
+        for name, weights in labfit.Trained(alone).weights.items():
+            assert np.array_equal(labfit.Trained(point.path).weights[name], weights)
+
+
+def test_failed_point_loses_nothing_and_finished_points_are_skipped(tmp_path):
+    options = {"rigs": ["model", "sim:nonsense"], "changes": QUICK, "workers": 1}
+    first = labfit.sweep("digits", tmp_path, vary={"seed": [0]}, **options)
+    assert list(first.failures) == ["seed=0, sim:nonsense"]
+    rows = list(csv.DictReader((tmp_path / "summary.csv").read_text().splitlines()))
+    assert float(rows[0]["test_accuracy"]) > 0.9
+    assert "nonsense" in rows[1]["error"]
+    assert (tmp_path / "summary.png").read_bytes().startswith(b"\x89PNG")
+
+    events = []
+    again = labfit.sweep(
+        "digits", tmp_path, rigs=["model"], changes=QUICK, control=Control([events.append])
+    )
+    assert Notice("1 of 1 points are finished already.") in events
+    assert again.as_json()["runs"][0]["seconds"] == first.as_json()["runs"][0]["seconds"]
+
+
+def test_points_on_a_rig_file_run_here_in_turn(tmp_path):
+    changes = {"training.steps": 300, "in_loop.shots": 2, "in_loop.batch": 128}
+    with Server("sim:bench:1", labfit.Recipe.find("digits").nominal()) as server:
+        (rig := tmp_path / "rig.toml").write_text(server.rig.to_toml())
+        vary = {"seed": [0, 1]}
+        swept = labfit.sweep(
+            "digits", tmp_path / "out", vary=vary, rigs=[str(rig)], changes=changes
+        )
+        assert not server.outputs_on()
+    first, second = swept.as_json()["runs"]
+    assert min(first["test_accuracy"], second["test_accuracy"]) > 0.9
+    assert second["calibration_shots"] < first["calibration_shots"]
+
+
+def test_bad_point_is_refused_before_any_runs(tmp_path):
+    with pytest.raises(labfit.LabFitError, match="network.nodes"):
+        labfit.sweep("digits", tmp_path / "out", vary={"network.nodes": [100, 0]})
+    assert not (tmp_path / "out").exists()
+
+
+def test_choices_as_typed():
+    assert parse_choices(["seed=0, 1", "network.delays=[6 us,7us],[9 us]", "a=5 ns,x"]) == {
+        "seed": [0, 1],
+        "network.delays": [["6 us", "7us"], ["9 us"]],
+        "a": ["5 ns", "x"],
+    }
