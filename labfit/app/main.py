@@ -1,0 +1,56 @@
+"""Starting the app."""
+
+import gc
+import sys
+import threading
+from pathlib import Path
+from types import TracebackType
+
+from PyQt6.QtCore import QTimer
+from PyQt6.QtWidgets import QApplication
+
+from labfit.app.window import Window
+from labfit.errors import Stopped
+from labfit.rig.safety import stop_on_signals
+
+
+def application() -> QApplication:
+    app = QApplication.instance()
+    return app if isinstance(app, QApplication) else QApplication(["LabFit"])
+
+
+def launch(file: Path | None = None, demo: bool = False) -> int:
+    """Run the app until its window closes. `demo` trains `digits` on `sim:bench` at once."""
+    app = application()
+    window, signalled = Window(app), threading.Event()
+    session = window.session
+
+    def stop() -> None:
+        signalled.set()
+        session.worker.brake()()
+
+    def report(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
+        if not isinstance(error, KeyboardInterrupt):
+            session.complain(error)
+
+    # Without a hook, PyQt aborts the process on an error in a slot, with the outputs still on.
+    sys.excepthook = report
+    watch = QTimer(window)
+    watch.timeout.connect(lambda: window.leave() if signalled.is_set() else None)
+    watch.start(100)
+    window.show()
+    if file:
+        session.guarded(window.open, file)
+    if demo:
+        session.guarded(window.train.start)
+    gc.freeze()  # or each full collection would stall the window to walk over the libraries
+    try:
+        with stop_on_signals(stop):
+            try:
+                return app.exec()
+            finally:
+                session.close()
+    except Stopped:
+        return 1
+    finally:
+        sys.excepthook = sys.__excepthook__

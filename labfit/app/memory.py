@@ -1,0 +1,54 @@
+"""What the app remembers between starts."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from PyQt6.QtCore import QSettings
+
+from labfit.folders import folder
+from labfit.training.preview import is_file
+
+RECENT = 10
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._store = QSettings(str(folder("app") / "app.ini"), QSettings.Format.IniFormat)
+
+    def get(self, key: str, default: Any) -> Any:
+        """Of the default's type."""
+        try:
+            return self._store.value(key, default, type(default))
+        except TypeError:  # the file was edited by hand
+            return default
+
+    def set(self, key: str, value: object) -> None:
+        self._store.setValue(key, value)
+        self._store.sync()
+
+    def recent(self, kind: str = "files") -> list[str]:
+        return [name for name in self.get(f"recent/{kind}", []) if name and Path(name).exists()]
+
+    def remember(self, path: Path, kind: str = "files") -> None:
+        for each in {kind, "files"}:
+            names = dict.fromkeys([str(path.resolve()), *self.recent(each)])
+            self.set(f"recent/{each}", list(names)[:RECENT])
+
+    @property
+    def runs_folder(self) -> Path:
+        """Where an operator will look: among their documents, unless LABFIT_HOME says otherwise."""
+        home = os.environ.get("LABFIT_HOME") or platformdirs.user_documents_path()
+        return Path(self.get("runs", str(Path(home) / "LabFit runs")))
+
+    def shot_rate(self, rig: str) -> float:
+        """Shots a second in this rig's last run, or else a guess."""
+        return float(self.get(_rate_key(rig), 2.0 if is_file(rig) else 10.0))
+
+    def set_shot_rate(self, rig: str, rate: float) -> None:
+        self.set(_rate_key(rig), rate)
+
+
+def _rate_key(rig: str) -> str:
+    return f"shot_rates/{rig.encode(errors='replace').hex()}"  # a slash would start a group

@@ -1,0 +1,157 @@
+"""Calibrate the rig, and look at the fits and at its history."""
+
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from labfit_calibration import plots, store
+from labfit_calibration.calibration import Calibration
+from labfit_calibration.events import Calibrated
+from PyQt6.QtWidgets import QComboBox
+
+from labfit.app.curves import Line
+from labfit.app.panels.panel import Panel
+from labfit.app.plots import TIME, Plot, link
+from labfit.app.session import Session
+from labfit.app.widgets import Elided, Table, column, holder, label, row, split, tip
+from labfit.events import Control, Event
+from labfit.training.preview import is_file
+
+HINT = "Press Calibrate. A run also calibrates by itself."
+KEPT = 30  # the latest calibrations of a rig
+
+
+class CalibratePanel(Panel):
+    title, purpose = "Calibrate", "Measure the rig's parameters, and see how well they fit."
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.history: list[Calibration] = []  # oldest first
+        self.which, self.shot, self.status = QComboBox(), QComboBox(), Elided("muted")
+        self.which.setToolTip(tip("This rig's calibrations, and others that you have opened."))
+        self.shot.setToolTip(tip("The calibration shot whose fit is shown."))
+        for box in self.which, self.shot:
+            box.setMinimumWidth(190)
+            box.setPlaceholderText("none yet")
+        self.values = Table(("Parameter", "Value", "± 1σ"), "No calibration yet")
+        self.fit = Plot("Fit", TIME, ("x", ""), HINT)
+        self.residual = Plot("Residual", TIME, ("Measured − model", ""), "No calibration yet")
+        self.arms = Plot("Weight modulators", ("Drive", "V"), ("M", ""), "No calibration yet")
+        self.trend = Plot("History", ("Since the first", "h"), ("", ""), "No calibration yet")
+        link(self.fit, self.residual)
+        add = self.commands.add
+        buttons = [
+            add(
+                "Calibrate", "Measure the rig afresh, then turn it off.",
+                self.calibrate, self.can_drive, style="primary",
+            ),
+            add("Save calibration…", "Write it to a new file.", self._save, lambda: self.history),
+        ]  # fmt: skip
+        lower = holder(row(self.arms, self.trend))
+        right = split("calibrate/right", {self.fit: 36, self.residual: 30, lower: 34}, down=True)
+        body = split("calibrate", {self.values: 32, right: 68})
+        top = row(*buttons, label("Made"), self.which, None, label("Shot"), self.shot)
+        self.setLayout(column(top, self.status, body, grow=body))
+        self.which.activated.connect(self._show)
+        self.shot.activated.connect(self._show_shot)
+        self.values.itemSelectionChanged.connect(self._show_trend)
+        session.rig_chosen.connect(self._load_history)
+        self._set_history([])
+
+    @property
+    def shown(self) -> Calibration:
+        return self.history[self.which.currentIndex()]
+
+    def calibrate(self) -> None:
+        session, rig, nominal = self.session, self.session.rig, self.session.recipe.nominal()
+
+        def work(control: Control) -> None:
+            bench = session.worker.bench(rig, nominal)
+            with bench.attached(control):
+                store.renew(bench)
+
+        session.start("Calibrating", work, rig=rig)
+
+    def add(self, calibration: Calibration) -> None:
+        others = [each for each in self.history if each.created != calibration.created]
+        self._set_history([*others[-KEPT:], calibration])
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, Calibrated) and self.session.active_rig == self.session.rig:
+            self.add(event.calibration)
+
+    def _save(self) -> None:
+        def save(path: Path) -> None:
+            shown.save(path)
+            self.session.log(f"Saved {path.name}.")
+
+        shown = self.shown
+        self.commands.pick("Save the calibration", "Calibrations (*.h5)", save, "calibration.h5")
+
+    def _load_history(self) -> None:
+        def done(stored: list[Calibration]) -> None:
+            if rig == self.session.rig:
+                self._set_history(list({c.created: c for c in stored + self.history}.values()))
+
+        self._set_history([])
+        if is_file(rig := self.session.rig):
+            files = store.history(Path(rig))[-KEPT:]
+            self.session.errand(lambda: [Calibration.load(file) for file in files], done)
+
+    def _set_history(self, history: list[Calibration]) -> None:
+        self.history = history
+        self.which.clear()
+        times = (datetime.fromisoformat(each.created).astimezone() for each in history)
+        self.which.addItems(f"{when:%Y-%m-%d %H:%M:%S}" for when in times)
+        self.which.setCurrentIndex(len(history) - 1)
+        self._show()
+        self.commands.refresh()
+
+    def _show(self) -> None:
+        self.shot.clear()
+        if not self.history:
+            self.values.clear()
+            self.status.setText("Calibration measures Vπ, the response time, delays and gains.")
+            for plot in self.fit, self.residual, self.arms, self.trend:
+                plot.clear()
+            return
+        shown = self.shown
+        name = Path(shown.rig).name + " (simulated)" * shown.simulated
+        self.status.setText(f"{name}. {shown.summary().splitlines()[-1]}")
+        self.shot.addItems(f"{n}: {fit.label}" for n, fit in enumerate(shown.fits, 1))
+        self.shot.setCurrentIndex(len(shown.fits) - 1)
+        self._show_shot()
+        self.arms.draw(lambda: _lines(plots.arm_plot(shown)))
+        rows = self.values.fill((each.name, *each.texts()) for each in shown.table())
+        self.values.setCurrentItem(rows[0])
+
+    def _show_shot(self) -> None:
+        shown, index = self.shown, self.shot.currentIndex()
+        self.fit.title.setText(f"Fit: {shown.fits[index].label}")
+        self.residual.title.setText(f"Residual: {shown.fits[index].residual:.2g} rms")
+        self.fit.zoom_to(None)
+        self.fit.draw(lambda: _lines(plots.shot_plots(shown)[index][0], 1e-6))
+        self.residual.draw(lambda: _lines(plots.shot_plots(shown)[index][1], 1e-6))
+
+    def _show_trend(self) -> None:
+        if not (self.history and self.values.chosen()):
+            return
+        chosen = self.shown.table()[self.values.chosen()[0]]
+        alike = [each for each in self.history if each.rig == self.shown.rig]
+        alike.sort(key=lambda each: each.created)
+        self.trend.title.setText(f"History: {chosen.name}")
+        self.trend.set_axes(self.trend.axes[0], ("Value", chosen.unit))
+        self.trend.draw(
+            lambda: _lines(next(p for p in plots.history_plots(alike) if p.title == chosen.name))
+        )
+
+
+def _lines(plot: plots.Plot, x_scale: float = 1) -> list[Line]:
+    lines = []
+    for index, curve in enumerate(plot.curves):
+        x, name = curve.x * x_scale, curve.label * (len(plot.curves) > 1)
+        if curve.error is not None:
+            ends = np.column_stack([curve.y - curve.error, curve.y + curve.error, x * np.nan])
+            lines.append(Line("", x.repeat(3), ends.ravel(), index))
+        lines.append(Line(name, x, curve.y, index, "dots" if curve.dots else "solid"))
+    return lines

@@ -1,0 +1,236 @@
+"""Edit a recipe, and see what it will play and cost before it runs."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PyQt6.QtCore import QTimer
+
+from labfit.app import running
+from labfit.app.choosers import recipe_chooser
+from labfit.app.forms import Form
+from labfit.app.panels.panel import Panel
+from labfit.app.previews import Previews
+from labfit.app.saving import save_settings
+from labfit.app.session import FIRST_RIG, Session, sentence
+from labfit.app.widgets import Figure, column, duration, holder, label, row, split
+from labfit.data.settings import ONLY_FOR
+from labfit.errors import LabFitError, SettingError
+from labfit.events import Control
+from labfit.settings import si
+from labfit.training.checking import GradientCheck, check_gradients
+from labfit.training.planning import Plan, plan_delays
+from labfit.training.preview import Preview, is_file, like_rig, preview
+from labfit.training.recipe import Recipe
+
+RECIPE_FILES = "Recipes (*.toml)"
+DATA_FILES = "Data (*.csv *.tsv *.txt *.dat *.xlsx *.npz);;All files (*)"
+OWN_KINDS = {
+    "A table, one example a row": "table",
+    "A series to forecast": "series",
+    "Signals, one a row": "signals",
+}
+SETTLE_MS = 400
+
+
+class DesignPanel(Panel):
+    title, purpose = "Design", "Edit a recipe, load your data, and see what a run will cost."
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.preview: Preview | None = None
+        self.plan: Plan | None = None
+        self._stale, self._working = True, False
+        self.form, self.previews = Form(Recipe, hidden=("format", "rig")), Previews()
+        self.form.tabs.setCurrentIndex(2)
+        self.figures = {
+            "shots": Figure(
+                "Shots", "At most, to calibrate, train and evaluate on the chosen rig."
+            ),
+            "time": Figure("Time", "From this computer's speed and the rig's last shot rate."),
+            "memory": Figure("Samples a shot", "On each generator output, of the memory there is."),
+            "disk": Figure("Disk", "At most, for the run's file."),
+            "size": Figure("Parameters", "The weights that training sets."),
+        }
+        self.problem = label(style="problem", wrap=True)
+        self.problem.hide()
+        add = self.commands.add
+        files = [
+            add("Open recipe…", "Open a recipe file.", self._open),
+            add("Save recipe…", "Save the recipe to a file.", self._save),
+            add("Load data…", "Learn from a file of your own.", self._pick_data),
+            add("Load folder…", "Learn from a folder with one folder a class.", self._pick_folder),
+        ]
+        tools = [
+            add("Check gradients", "Compare them with finite differences.", self._check, self.idle),
+            add(
+                "Plan delays",
+                "Find good delays, or a clock for your fibres.",
+                self._plan,
+                self.idle,
+            ),
+            add("Use plan", "Put the plan into the recipe.", self._use_plan, lambda: self.plan),
+            add("Dry run", "Train on a simulated bench.", self.dry_run, self.idle, style="primary"),
+        ]
+        costs = row(*self.figures.values())
+        costs.setStretch(2, 5)
+        for index in 0, 1, 3, 4:
+            costs.setStretch(index, 3)
+        right = holder(column(costs, self.problem, self.previews, grow=self.previews))
+        body = split("design", {self.form: 46, right: 54})
+        top = row(label("Recipe"), recipe_chooser(session), *files, None, *tools)
+        self.setLayout(column(top, body, grow=body))
+        self.settle = QTimer(self)
+        self.settle.setSingleShot(True)
+        self.settle.timeout.connect(lambda: session.guarded(self._work_out))
+        self.form.edited.connect(self._edited)
+        session.recipe_chosen.connect(self._load)
+        session.rig_chosen.connect(self._outdate)
+        self._load()
+
+    def use_data(self, path: Path, kind: str | None = None) -> None:
+        """As the built-in recipe for that `kind` of data, or else in the recipe as it is."""
+        session = self.session
+        if kind and kind != session.recipe.data.kind:
+            session.choose_recipe(kind)
+        self.form.widget("data.path").setText(str(path.resolve()))
+        self.previews.setCurrentWidget(self.previews.data)
+        session.memory.remember(path)
+
+    def ways_to_use(self, path: Path) -> dict[str, Callable[[], None]]:
+        """For a question: each kind of data that the file might be."""
+        kind = self.session.recipe.data.kind
+        kinds = {"Signals, a folder a class": "signals"} if path.is_dir() else OWN_KINDS
+        if kind in ONLY_FOR["path"] and kind not in OWN_KINDS.values():
+            kinds = {f"The files of {kind}": kind} | kinds
+        return {text: partial(self.use_data, path, each) for text, each in kinds.items()}
+
+    def dry_run(self) -> None:
+        session, recipe = self.session, self.session.ready_recipe()
+        rig = session.rig if session.rig.startswith("sim:") else FIRST_RIG
+        if is_file(session.rig) and (settings := session.settings_of(session.rig)):
+            recipe = like_rig(recipe, settings.loop)
+        running.train(
+            session, session.recipe_name, recipe, rig if recipe.network.has_loop else "model"
+        )
+
+    def showEvent(self, event: object) -> None:
+        self.settle.start(0)
+
+    def _load(self) -> None:
+        self.plan = None
+        self.form.load(self.session.recipe.as_written())
+        self._outdate()
+
+    def _edited(self) -> None:
+        try:
+            recipe = self.form.read()
+            self.session.recipe, self.session.recipe_problem = recipe, ""
+        except SettingError as error:
+            self.session.recipe_problem = str(error)
+        self._outdate()
+
+    def _outdate(self) -> None:
+        self._stale = True
+        self.settle.start(SETTLE_MS)
+
+    def _work_out(self) -> None:
+        session = self.session
+        if self._working or not (self._stale and self.isVisible()):
+            return
+        self._stale = False
+        if session.recipe_problem:
+            self._refuse("Correct the settings in the tabs marked ▲.")
+            return
+        recipe, rig = session.recipe, session.settings_of(session.rig)
+        work = partial(preview, recipe, rig, session.capacities.get(session.rig))
+        self._working = True
+        session.errand(work, self._worked_out, self._worked_out)
+
+    def _worked_out(self, outcome: Preview | Exception) -> None:
+        self._working = False
+        if self._stale:
+            self._work_out()
+        elif isinstance(outcome, Exception):
+            if isinstance(outcome, SettingError):
+                self.form.show_problems(
+                    {k: sentence(LabFitError(v)) for k, v in outcome.problems.items()}
+                )
+            self._refuse(sentence(outcome))
+        else:
+            self._show(outcome)
+
+    def _refuse(self, text: str) -> None:
+        self.preview = None
+        self.problem.setText(text)
+        self.problem.show()
+        self.previews.clear_all("No preview")
+        for figure in self.figures.values():
+            figure.set()
+
+    def _show(self, shown: Preview) -> None:
+        self.preview, budget, figures = shown, shown.budget, self.figures
+        self.problem.hide()
+        self.form.show_problems({})
+        self.previews.show_preview(shown, self.session.recipe)
+        room = f" of {si(shown.capacity, '', 3)}" if shown.capacity else ""
+        figures["shots"].set(f"{budget.shots:,}")
+        figures["time"].set(
+            duration(shown.seconds(self.session.memory.shot_rate(self.session.rig)))
+        )
+        figures["memory"].set(si(budget.shot_samples, "", 3) + room if budget.shots else "–")
+        figures["disk"].set(si(budget.disk_bytes, "B", 2))
+        figures["size"].set(f"{shown.parameters:,}")
+
+    def _open(self) -> None:
+        self.commands.pick(
+            "Open a recipe", RECIPE_FILES, lambda p: self.session.choose_recipe(str(p))
+        )
+
+    def _save(self) -> None:
+        def save(path: Path) -> None:
+            recipe = self.session.ready_recipe()
+            save_settings(self.session, recipe.with_data(recipe.data.path), path)
+            self.session.choose_recipe(str(path))
+
+        self.session.ready_recipe()
+        name = Path(self.session.recipe_name).with_suffix(".toml")
+        self.commands.pick("Save the recipe", RECIPE_FILES, save, str(name))
+
+    def _pick_data(self) -> None:
+        self.commands.pick("Load data", DATA_FILES, self._ask_kind)
+
+    def _pick_folder(self) -> None:
+        self.commands.pick("Load a folder of data", "", self._ask_kind)
+
+    def _ask_kind(self, path: Path) -> None:
+        self.session.asked.emit(f"What does {path.name} hold?", self.ways_to_use(path))
+
+    def _compute(self, title: str, work: Callable[..., Any], done: Callable[[Any], None]) -> None:
+        recipe = self.session.ready_recipe()
+
+        def job(control: Control) -> Any:
+            return work(recipe, control=control)
+
+        self.session.start(title, job, done=done, keep_on=True)
+
+    def _check(self) -> None:
+        def done(check: GradientCheck) -> None:
+            self.previews.answer(str(check) if check.passed else f"{check}\n{check.verdict}")
+            self.session.log(check.verdict, warning=not check.passed)
+
+        self._compute("Checking gradients", check_gradients, done)
+
+    def _plan(self) -> None:
+        def done(plan: Plan) -> None:
+            self.plan = plan
+            self.previews.answer(f"{plan}\n\nPress Use plan to make these changes.")
+
+        rig = self.session.settings_of(self.session.rig) if is_file(self.session.rig) else None
+        self._compute("Planning delays", partial(plan_delays, rig=rig), done)
+
+    def _use_plan(self) -> None:
+        assert self.plan
+        recipe = self.session.ready_recipe().changed(self.plan.changes)
+        self.session.choose_recipe(self.session.recipe_name, recipe)

@@ -1,0 +1,75 @@
+"""What every panel has: the session, and commands that are both buttons and menu entries."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PyQt6.QtGui import QAction
+from PyQt6.QtWidgets import QWidget
+
+from labfit.app.session import Session
+from labfit.app.widgets import pick, tip
+from labfit.events import Event
+
+
+class Commands:
+    """Actions by name. An error in one is shown, and each knows when it can be used."""
+
+    def __init__(self, owner: QWidget, session: Session) -> None:
+        self.owner, self.session = owner, session
+        self.actions: dict[str, QAction] = {}
+        self._conditions: dict[QAction, Callable[[], object]] = {}
+        session.changed.connect(self.refresh)
+
+    def add(
+        self,
+        name: str,
+        explanation: str,
+        slot: Callable[[], object],
+        when: Callable[[], object] | None = None,
+        key: str = "",
+        style: str = "",
+    ) -> QAction:
+        self.actions[name.rstrip("…")] = action = QAction(name, self.owner)
+        action.setIconText(name)
+        action.setToolTip(tip(f"{explanation} ({key})" if key else explanation))
+        action.setShortcut(key)
+        action.setProperty("style", style)
+        action.triggered.connect(lambda: self.session.guarded(slot))
+        if when:
+            self._conditions[action] = when
+        return action
+
+    def refresh(self) -> None:
+        for action, when in self._conditions.items():
+            action.setEnabled(bool(when()))
+
+    def pick(self, title: str, kinds: str, then: Callable[[Path], None], new: str = "") -> None:
+        """Ask for a file, a folder if there are no `kinds`, or a new file named like `new`."""
+        memory = self.session.memory
+
+        def picked(path: Path) -> None:
+            memory.set("folder", str(path.parent))
+            then(path)
+
+        start = Path(memory.get("folder", str(Path.home()))) / new
+        pick(self.owner, title, kinds, start, partial(self.session.guarded, picked), bool(new))
+
+
+class Panel(QWidget):
+    title: str
+    purpose: str
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session, self.commands = session, Commands(self, session)
+        session.happened.connect(self.take)
+
+    def idle(self) -> bool:
+        return not self.session.busy
+
+    def can_drive(self) -> bool:
+        return self.idle() and self.session.rig != "model"
+
+    def take(self, event: Event) -> None:
+        """Each event, on the window's thread."""

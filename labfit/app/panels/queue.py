@@ -1,0 +1,193 @@
+"""Line up runs for the night."""
+
+from functools import partial
+from pathlib import Path
+
+from labfit.app import running
+from labfit.app.archive import edits, score_name, score_text
+from labfit.app.choosers import recipe_chooser, rig_chooser
+from labfit.app.lineup import Item, State, load_items, save_items
+from labfit.app.panels.panel import Panel
+from labfit.app.running import Begun
+from labfit.app.session import Session, sentence
+from labfit.app.widgets import Table, column, label, row
+from labfit.errors import Stopped
+from labfit.events import Event
+from labfit.rig.errors import LimitError, RigError
+from labfit.training.events import Result
+from labfit.training.preview import is_file
+from labfit.training.recipe import Recipe
+
+HEADINGS = ("", "Recipe", "Rig", "Changes", "State", "Run file", "Outcome")
+EMPTY = "The queue is empty. Choose a recipe and a rig, and press Add."
+ABOUT = (
+    "Each item keeps the recipe as it was when you added it. The queue goes on past a run that "
+    "fails, but halts if the rig is at fault. The laser stays on between runs, and goes off at the "
+    "end. After a restart the queue waits for you."
+)
+
+
+class QueuePanel(Panel):
+    title, purpose = "Queue", "Line up runs for the night."
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.items: list[Item] = []
+        self.going = False
+        self._current: Item | None = None
+        self.table = Table(HEADINGS, EMPTY)
+        self.table.itemSelectionChanged.connect(self.commands.refresh)
+        add, chosen = self.commands.add, self._chosen
+        adding = add("Add", "Add this recipe on this rig, at the end.", self.add)
+        buttons = [
+            add("Move up", "Run it earlier.", partial(self._move, -1), chosen),
+            add("Move down", "Run it later.", partial(self._move, 1), chosen),
+            add("Remove", "Take it off the queue. Its run file stays.", self._remove, chosen),
+            add(
+                "Try again", "Let it wait again. It resumes from its run file, if it has one.",
+                self._retry, self._broken_off,
+            ),
+            add("Clear finished", "Remove the finished runs.", self._clear, lambda: self.items),
+            None,
+            add("Hold queue", "Start no run after this one.", self._hold, lambda: self.going),
+            add(
+                "Run queue", "Train the waiting runs in turn.", self.run,
+                lambda: self.idle() and self._waiting(), style="primary",
+            ),
+        ]  # fmt: skip
+        choices = label("Recipe"), recipe_chooser(session), label("on"), rig_chooser(session)
+        about = label(ABOUT, "muted", wrap=True)
+        self.setLayout(
+            column(row(*choices, adding, None, *buttons), self.table, about, grow=self.table)
+        )
+        session.stopping.connect(self._hold)
+
+    def restore(self) -> None:
+        self.items = load_items()
+        self._show()
+
+    def add(self) -> None:
+        session, recipe = self.session, self.session.ready_recipe()
+        text, changes = (
+            recipe.with_data(recipe.data.path).to_toml(),
+            edits(session.recipe_name, recipe),
+        )
+
+        name = session.recipe_name
+
+        def append() -> None:
+            self.items.append(Item(name=name, recipe=text, rig=rig, changes=changes))
+            self._keep(self.items[-1])
+
+        rig = session.rig
+        session.allow([rig] if self.going else [], append)
+
+    def run(self) -> None:
+        def begin() -> None:
+            self.session.require_idle()
+            self.going = True
+            self._next()
+
+        rigs = [item.rig for item in self._waiting()]
+        self.session.allow([r for r in rigs if not is_file(r) or Path(r).exists()], begin)
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, Begun) and self._current:
+            self._current.run = str(event.run.path)
+            self.session.guarded(self._keep)
+
+    def _waiting(self) -> list[Item]:
+        return [item for item in self.items if item.state == "waiting"]
+
+    def _chosen(self) -> Item | None:
+        """Unless it is running."""
+        items = [self.items[index] for index in self.table.chosen()]
+        return items[0] if items and items[0] is not self._current else None
+
+    def _broken_off(self) -> bool:
+        return (item := self._chosen()) is not None and item.state not in ("waiting", "finished")
+
+    def _next(self) -> None:
+        session = self.session
+        if not (self.going and self._waiting()):
+            self.going = False
+            session.release()
+            session.log(f"The queue has ended, with {len(self._waiting())} waiting.")
+            self.commands.refresh()
+            return
+        self._current = item = self._waiting()[0]
+        # A simulated bench starts afresh for each run, so that the run can be repeated.
+        details = {"done": self._finished, "failed": self._failed, "keep_on": is_file(item.rig)}
+        try:
+            if item.run and Path(item.run).exists():
+                running.resume(session, Path(item.run), **details)
+            else:
+                running.train(
+                    session, item.name, Recipe.from_toml(item.recipe), item.rig, **details
+                )
+            if not session.busy:
+                raise RigError("Its rig file has changed since you agreed to drive it.")
+        except Exception as error:
+            self._failed(error)
+            return
+        item.state, item.outcome = "running", ""
+        session.guarded(self._keep)
+
+    def _finished(self, result: Result) -> None:
+        score = f"{score_name(result.metric)} {score_text(result.metric, result.score)}"
+        self._conclude("finished", score + " (simulated)" * result.simulated)
+
+    def _failed(self, error: Exception) -> None:
+        # A signal beyond the limits was never sent, and is the recipe's fault.
+        if isinstance(error, Stopped | RigError) and not isinstance(error, LimitError):
+            self.going = False
+        self.session.complain(error)
+        self._conclude("stopped" if isinstance(error, Stopped) else "failed", sentence(error))
+
+    def _conclude(self, state: State, outcome: str) -> None:
+        if item := self._current:
+            self._current, item.state, item.outcome = None, state, " ".join(outcome.split())
+            self.session.guarded(self._keep)
+            self._next()
+
+    def _hold(self) -> None:
+        self.going = False
+        self.commands.refresh()
+
+    def _move(self, by: int) -> None:
+        (index,) = self.table.chosen()
+        self.items.insert(max(index + by, 0), item := self.items.pop(index))
+        self._keep(item)
+
+    def _remove(self) -> None:
+        del self.items[self.table.chosen()[0]]
+        self.table.clearSelection()
+        self._keep()
+
+    def _retry(self) -> None:
+        if item := self._chosen():
+            item.state, item.outcome = "waiting", ""
+            self._keep()
+
+    def _clear(self) -> None:
+        self.table.clearSelection()
+        self.items = [item for item in self.items if item.state != "finished"]
+        self._keep()
+
+    def _keep(self, select: Item | None = None) -> None:
+        self._show(select)
+        save_items(self.items)
+
+    def _show(self, select: Item | None = None) -> None:
+        selected = self.table.chosen()
+        rows = self.table.fill(
+            (
+                str(n), Path(item.name).stem, Path(item.rig).name, item.changes,
+                item.state, Path(item.run).name, item.outcome,
+            )
+            for n, item in enumerate(self.items, 1)
+        )  # fmt: skip
+        for index, (item, shown) in enumerate(zip(self.items, rows, strict=True)):
+            if item is select if select else index in selected:
+                self.table.setCurrentItem(shown)
+        self.commands.refresh()

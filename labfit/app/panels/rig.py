@@ -1,0 +1,204 @@
+"""Choose a simulated bench, or describe and check a real one."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from PyQt6.QtWidgets import QSpinBox, QStackedWidget, QTabWidget
+
+from labfit.app.choosers import rig_chooser
+from labfit.app.diagram import Diagram
+from labfit.app.forms import Form
+from labfit.app.panels.panel import Panel
+from labfit.app.saving import save_settings
+from labfit.app.session import Session
+from labfit.app.widgets import Elided, Table, card, column, label, row, split, tip
+from labfit.errors import LabFitError, SettingError
+from labfit.events import Control, Event
+from labfit.rig import search
+from labfit.rig.check import Finding, check
+from labfit.rig.settings import Nominal, RigSettings
+from labfit.settings import si
+from labfit.training.preview import is_file
+
+RIG_FILES = "Rig files (*.toml)"
+ABOUT = {
+    "sim:bench": "A typical bench. Its response time, Vπ, delays and gains differ from their "
+    "nominal values, and it has noise and slow drift. Calibration has to find all of that out.",
+    "sim:ideal": "A perfect bench: nominal values, no noise and no drift.",
+    "sim:harsh": "A difficult bench: larger errors, more noise, fast drift, a high-pass in the "
+    "loop and an 8-bit oscilloscope.",
+    "model": "The equations alone. There is no bench, so nothing is calibrated or measured.",
+}
+NEXT = (
+    "A simulated bench is built for the delays and the response time of the recipe in use.\n\n"
+    "For your own bench, press New rig. Give each instrument's address, say which output drives "
+    "which modulator, and enter each modulator's limits. Then save the rig, and run the check."
+)
+
+
+def blank_rig() -> dict[str, Any]:
+    """The default wiring. Addresses and limits are left for the operator, who must know them."""
+    channels = {
+        name: {"generator": f"awg{index // 2 + 1}", "output": index % 2 + 1, "load": "50 ohm"}
+        for index, name in enumerate(("J", "b", "M1", "M2", "M3"))
+    }
+    generators: dict[str, Any] = {f"awg{n}": {} for n in (1, 2, 3)}
+    return {"loop": Nominal().as_written(), "generators": generators, "channels": channels}
+
+
+class RigPanel(Panel):
+    title, purpose = "Rig", "Choose a simulated bench, or describe and check your own."
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.file: Path | None = None  # that the form was loaded from
+        self.findings: list[Finding] = []
+        self.form = Form(RigSettings, hidden=("format", "simulated"))
+        self.form.edited.connect(self._edited)
+        self.name, self.about = label(style="figure"), label(wrap=True)
+        self.unit = QSpinBox()
+        self.unit.setRange(0, 999_999)
+        self.unit.setKeyboardTracking(False)
+        self.unit.setToolTip(tip("Like a serial number: each unit has its own hidden errors."))
+        self.unit.valueChanged.connect(lambda unit: session.guarded(self._choose_unit, unit))
+        texts = self.name, self.about, row(label("Unit"), self.unit, None)
+        self.pages = QStackedWidget()
+        self.pages.addWidget(card(column(*texts, label(NEXT, "muted", wrap=True), None)))
+        self.pages.addWidget(self.form)
+        self.results = Table(("", "Part", "Finding"), "Press Check to test each part of the rig.")
+        self.results.setWordWrap(True)
+        self.found = Table(("Address", "What it is"), "Press Search to look for instruments.")
+        self.found.itemActivated.connect(lambda: session.guarded(self._use_address))
+        self.lists = QTabWidget()
+        self.lists.addTab(self.results, "Check")
+        self.lists.addTab(self.found, "Instruments found")
+        self.diagram, self.status = Diagram(session), Elided("muted")
+        add, editing = self.commands.add, lambda: self.pages.currentIndex() and self.idle()
+        buttons = [
+            add("New rig", "Describe a bench of your own.", self.new, self.idle),
+            add("Open rig…", "Open a rig file.", self._open, self.idle),
+            add("Save rig…", "Save the rig to a file, and use it.", self._save, editing),
+            add(
+                "Search", "List the VISA instruments on the network and USB, and the serial ports.",
+                self._search, self.idle,
+            ),
+            add(
+                "Use address", "Put the instrument that was found into the form's open tab.",
+                self._use_address, lambda: editing() and self.found.chosen(),
+            ),
+            add(
+                "Check", "Test each instrument and channel with half-scale signals.",
+                self.check, self.can_drive, style="primary",
+            ),
+        ]  # fmt: skip
+        self.found.itemSelectionChanged.connect(self.commands.refresh)
+        right = split("rig/right", {self.diagram: 52, self.lists: 48}, down=True)
+        body = split("rig", {self.pages: 57, right: 43})
+        top = row(label("Rig"), rig_chooser(session), *buttons, self.status, grow=self.status)
+        self.setLayout(column(top, body, grow=body))
+        session.rig_chosen.connect(self._show_rig)
+        session.changed.connect(lambda: self.pages.setEnabled(self.idle()))
+        self._show_rig()
+
+    def new(self) -> None:
+        self.file, self.session.rig_unsaved = None, False
+        self.form.load(blank_rig())
+        self.pages.setCurrentWidget(self.form)
+        self._edited()
+        self.commands.refresh()
+
+    def save(self, path: Path) -> None:
+        self.session.require_idle()
+        save_settings(self.session, self.form.read(), path)
+        self.session.choose_rig(str(path))
+
+    def check(self) -> None:
+        session, rig = self.session, self.session.rig
+        if self.pages.currentIndex() and not self.file:
+            raise LabFitError("The new rig is not saved yet. Save it, then run the check.")
+
+        def work(control: Control) -> list[Finding]:
+            session.worker.release()
+            with control.listening(session.worker.watcher(rig)):
+                return check(rig, control)
+
+        def done(findings: list[Finding]) -> None:
+            wrong = sum(not finding.ok for finding in findings)
+            verdict = f"The check found {wrong} to fix." if wrong else "The check found all well."
+            self.status.setText(verdict)
+            session.log(verdict, warning=bool(wrong))
+
+        self._list([])
+        session.start("Checking the rig", work, done=done, rig=rig)
+
+    def keep(self, bias: float, laser: float) -> None:
+        """Put an operating point into the form."""
+        for key, value, unit in ("bias.start", bias, "V"), ("laser.current", laser, "A"):
+            if (box := self.form.widget(key)).isEnabled():
+                box.setText(si(value, unit, 6))
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, Finding):
+            self._list([*self.findings, event])
+
+    def _list(self, findings: list[Finding]) -> None:
+        self.findings = findings
+        rows = [("✓" if f.ok else "▲ Fix", f.subject, f.text) for f in findings]
+        self.results.fill(rows)
+        self.lists.setCurrentWidget(self.results)
+
+    def _show_rig(self) -> None:
+        rig = self.session.rig
+        self.file = Path(rig) if is_file(rig) else None
+        self.pages.setCurrentIndex(int(is_file(rig)))
+        self.status.setText("")
+        self._list([])
+        if self.file and (settings := self.session.settings_of(rig)):
+            self.form.load(settings.as_written())
+            return
+        parts = rig.split(":")
+        self.name.setText(rig)
+        self.about.setText(ABOUT.get(":".join(parts[:2]), ""))
+        self.unit.setEnabled(rig != "model")
+        self.unit.blockSignals(True)
+        self.unit.setValue(int(parts[2]) if parts[2:] else 0)
+        self.unit.blockSignals(False)
+
+    def _choose_unit(self, unit: int) -> None:
+        self.session.choose_rig(":".join([*self.session.rig.split(":")[:2], str(unit)]))
+
+    def _edited(self) -> None:
+        settings = None
+        with suppress(SettingError):
+            settings = self.form.read()
+        if self.file:
+            self.session.rig_unsaved = settings != self.session.settings_of(self.session.rig)
+        unsaved = "Not saved yet." * (self.session.rig_unsaved or not self.file)
+        self.status.setText(unsaved if settings else "Complete the tabs marked ▲, then save.")
+
+    def _open(self) -> None:
+        self.commands.pick("Open a rig", RIG_FILES, lambda p: self.session.choose_rig(str(p)))
+
+    def _save(self) -> None:
+        self.form.read()
+        self.commands.pick("Save the rig", RIG_FILES, self.save, str(self.file or "my-bench.toml"))
+
+    def _search(self) -> None:
+        def done(found: list[search.Found]) -> None:
+            self.found.hint = "Nothing answered. Type each address into the form."
+            self.found.fill((each.address, each.description) for each in found)
+            self.lists.setCurrentWidget(self.found)
+
+        self.session.start("Searching", lambda _: search.search(), done=done, keep_on=True)
+
+    def _use_address(self) -> None:
+        table = list(self.form.parts)[self.form.tabs.currentIndex()]
+        boxes = [self.form.widget(key) for key in self.form.keys(f"{table}.", ".address")]
+        boxes = [box for box in boxes if box.isEnabled() and (len(boxes) == 1 or not box.text())]
+        if not (boxes and self.pages.currentIndex()):
+            raise LabFitError(
+                "There is no empty address in view. Open a rig's Generators, Scope, Bias or Laser "
+                "tab, and add the instrument there first."
+            )
+        boxes[0].setText(self.found.selectedItems()[0].text(0))

@@ -1,0 +1,228 @@
+"""Start a run, and watch it."""
+
+import time
+from collections import defaultdict, deque
+from pathlib import Path
+
+import numpy as np
+from PyQt6.QtWidgets import QGridLayout
+
+from labfit.app import running
+from labfit.app.archive import score_name, score_text
+from labfit.app.choosers import recipe_chooser, rig_chooser
+from labfit.app.curves import Line, Series, trace_line
+from labfit.app.matrix import MatrixPlot
+from labfit.app.panels.panel import Panel
+from labfit.app.plots import TIME, Plot, link
+from labfit.app.running import Begun
+from labfit.app.session import Session
+from labfit.app.signals import SignalPlots
+from labfit.app.widgets import GAP, Elided, Figure, column, duration, holder, label, row, split
+from labfit.app.worker import Ended, Job, Probed
+from labfit.events import Event, Progress
+from labfit.network.signals import Array
+from labfit.rig.events import Shot
+from labfit.training.events import Finished, Snapshot, Step, Validated
+from labfit.training.preview import confusion
+
+STEP = ("Step", "")
+WAITING = "Appears during a run"
+FORECAST_POINTS = 300
+
+
+class TrainPanel(Panel):
+    title, purpose = "Train", "Start a run, and watch it."
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.begun: Begun | None = None
+        self.job: Job | None = None  # while the run lasts
+        self.broken_off: Path | None = None
+        add = self.commands.add
+        buttons = [
+            add("Start", "Train this recipe on this rig.", self.start, self.idle, "F5", "primary"),
+            add(
+                "Pause", "Wait after this step. The laser stays on.", lambda: session.pause(True),
+                lambda: self.job and not session.paused, "F6",
+            ),
+            add(
+                "Continue", "Go on after a pause, or from where the last run stopped.", self._go_on,
+                lambda: session.paused or (self.broken_off and self.idle()), "F7",
+            ),
+            add("Stop", "End the run and turn outputs off.", session.stop, lambda: self.job),
+        ]  # fmt: skip
+        self.status = Elided("muted")
+        self.status.setText(
+            "Press Start to calibrate, pre-train on the twin and train in the loop."
+        )
+        self.figures = {
+            "step": Figure("Step", "Mini-batches so far."),
+            "loss": Figure("Loss", "On the latest mini-batches."),
+            "validation": Figure("Validation", "The score on examples that choose the weights."),
+            "test": Figure("Test", "The score on held-out examples, measured once at the end."),
+            "shots": Figure("Shots", "Shots that trained or evaluated since the start."),
+            "rate": Figure("Shots a second", "Over the last twenty shots."),
+            "left": Figure("Time left", "This stage, and the training shots to come."),
+        }
+        self.signals = SignalPlots(4, WAITING)
+        self.loss = Plot("Loss", STEP, ("Loss", ""), WAITING)
+        self.score = Plot("Score", STEP, ("Score", ""), WAITING)
+        self.drift = Plot("Drift", TIME, ("Phase", "rad"), WAITING)
+        self.rate = Plot("Shot rate", TIME, ("Shots/s", ""), WAITING)
+        self.trace = Plot("Last shot", TIME, ("Detector", "V"), WAITING)
+        self.outcome = MatrixPlot("Predictions", STEP, STEP, WAITING)
+        link(self.loss, self.score)
+        link(self.drift, self.rate)
+        grid = QGridLayout()
+        grid.setSpacing(GAP)
+        self._small = [self.loss, self.score, self.drift, self.rate, self.trace, self.outcome]
+        for index, plot in enumerate(self._small):
+            grid.addWidget(plot, *divmod(index, 2))
+            grid.setColumnStretch(index % 2, 1)
+        for index, share in enumerate((4, 4, 6)):
+            grid.setRowStretch(index, share)
+        choices = label("Recipe"), recipe_chooser(session), label("on"), rig_chooser(session)
+        plots = split("train", {self.signals: 45, holder(grid): 55})
+        top = row(*choices, *buttons, self.status, grow=self.status)
+        self.setLayout(column(top, row(*self.figures.values()), plots, grow=plots))
+        self._forget()
+        session.changed.connect(self._note_pause)
+
+    def start(self) -> None:
+        session = self.session
+        running.train(session, session.recipe_name, session.ready_recipe(), session.rig)
+
+    def _go_on(self) -> None:
+        if self.session.paused:
+            self.session.pause(False)
+        elif self.broken_off:
+            running.resume(self.session, self.broken_off)
+
+    def _forget(self) -> None:
+        self.series: dict[str, Series] = defaultdict(Series)
+        self.shots, self._began = 0, time.monotonic()
+        self._times: deque[float] = deque(maxlen=20)
+        self._pace: tuple[Progress, float] | None = None
+
+    def _note_pause(self) -> None:
+        if self.session.paused:  # a wait says nothing about the speed
+            self._times.clear()
+            self._pace = None
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, Begun):
+            self._begin(event)
+        if not (self.job and self.begun):
+            return
+        metric = self.begun.run.header.metric
+        match event:
+            case Step():
+                self._learn("training", event.step, event.loss, event.score)
+                self.figures["step"].set(f"{event.step:,}")
+                self.figures["loss"].set(f"{event.loss:.4g}")
+            case Validated():
+                self._learn("validation", event.step, event.loss, event.score)
+                self.figures["validation"].set(score_text(metric, event.score))
+                self._judge("validation", event.outputs, event.targets)
+            case Snapshot():
+                curves = {"measured": event.measured, "twin": event.predicted}
+                shown = curves if self.shots else {"computed": event.measured}
+                self.signals.show_example(event.signals, shown, event.error)
+            case Shot():
+                self.trace.draw(lambda: [trace_line(event.trace)])
+            case Probed():
+                self._count(event)
+            case Progress():
+                self._estimate(event, self.begun)
+            case Finished():
+                self.figures["test"].set(score_text(metric, event.result.score))
+                self._judge("test", event.outputs, event.targets)
+                self.session.log(str(event.result))
+            case Ended() if event.job is self.job:
+                self._end(event, self.begun)
+
+    def _begin(self, begun: Begun) -> None:
+        self._forget()
+        self.begun, self.job, self.broken_off = begun, self.session.jobs[0], None
+        header, on_rig = begun.run.header, bool(begun.run.header.rig_file)
+        self.signals.clear(WAITING if begun.recipe.network.has_loop else "This network has no loop")
+        for plot in self._small:
+            needs_rig = plot in (self.drift, self.rate, self.trace)
+            rig_hint = "Appears with the first shot" if on_rig else "The model takes no shots"
+            plot.clear(rig_hint if needs_rig else WAITING)
+        for figure in self.figures.values():
+            figure.set()
+        name = score_name(header.metric)
+        self.score.title.setText(name)
+        self.score.set_axes(STEP, (name, ""))
+        for key in "validation", "test":
+            self.figures[key].name.setText(f"{key.title()} {name.replace('Acc', 'acc')}")
+        for kind, curve in ("training", begun.training), ("validation", begun.validation):
+            for index in range(0, len(curve["step"]), len(curve["step"]) // 500 + 1):
+                self._learn(kind, *(curve[key][index] for key in ("step", "loss", "score")))
+        self.status.setText(f"Recording to {begun.run.path.name}")
+        self.commands.refresh()
+
+    def _end(self, ended: Ended, begun: Begun) -> None:
+        self.job, self.broken_off = None, begun.run.path if ended.error else None
+        how = "Broken off; Continue resumes it" if ended.error else "Finished"
+        self.status.setText(f"{how}: {begun.run.path.name}")
+        self.figures["left"].set()
+        if self.shots > 1 and (rate := self.series["rate"].arrays()[1]).size:
+            self.session.memory.set_shot_rate(begun.run.header.rig, float(np.median(rate)))
+        self.commands.refresh()
+
+    def _learn(self, kind: str, step: int, loss: float, score: float) -> None:
+        for plot, key, value in (self.loss, "loss", loss), (self.score, "score", score):
+            self.series[f"{kind} {key}"].add(step, value)
+            plot.draw(
+                lambda key=key: [  # type: ignore[misc]
+                    Line("train", *self.series[f"training {key}"].arrays()),
+                    Line("validation", *self.series[f"validation {key}"].arrays(), 1, "marked"),
+                ]
+            )
+
+    def _count(self, probed: Probed) -> None:
+        series, times, now = self.series, self._times, probed.time - self._began
+        self.shots += 1
+        self.figures["shots"].set(f"{self.shots:,}")
+        series["phase"].add(now, probed.reading.phase)
+        self.drift.draw(lambda: [Line("", *series["phase"].arrays(), 2)])
+        times.append(now)
+        if now > times[0]:
+            series["rate"].add(now, rate := (len(times) - 1) / (now - times[0]))
+            self.figures["rate"].set(f"{rate:.3g}")
+            self.rate.draw(lambda: [Line("", *series["rate"].arrays(), 2)])
+
+    def _estimate(self, progress: Progress, begun: Begun) -> None:
+        now = time.monotonic()
+        if not self._pace or self._pace[0].stage != progress.stage:
+            self._pace = progress, now
+        first, since = self._pace
+        if progress.done > first.done:
+            left = (now - since) * (progress.total - progress.done) / (progress.done - first.done)
+            if begun.run.header.rig_file and not self.shots:
+                rate = self.session.memory.shot_rate(begun.run.header.rig)
+                left += begun.recipe.in_loop.shots / rate
+            self.figures["left"].set(duration(left))
+
+    def _judge(self, split_name: str, outputs: Array, targets: Array) -> None:
+        assert self.begun
+        plot, schema = self.outcome, self.begun.schema
+        if schema.task == "classification":
+            plot.title.setText(f"Confusion ({split_name})")
+            plot.set_axes(("Predicted", ""), ("True", ""))
+            names = schema.output_names or [str(k) for k in range(schema.outputs)]
+            plot.pending = lambda: plot.set_matrix(confusion(outputs, targets), names)
+            return
+        forecast, operator = schema.task == "forecast", schema.task == "operator"
+        plot.title.setText("Forecast" if forecast else "Predictions")
+        along = "Step" if forecast else "Sample" if operator else "Example"
+        name = "Output" if operator or not schema.output_names else schema.output_names[0]
+        plot.set_axes((f"{along} of the {split_name} data", ""), (name, ""))
+        true, predicted = (
+            (values if operator else values[..., 0]).ravel()[:FORECAST_POINTS]
+            for values in (targets, outputs)
+        )
+        x = np.arange(float(len(true)))
+        plot.draw(lambda: [Line("true", x, true), Line("predicted", x, predicted, 1)])

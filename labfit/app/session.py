@@ -1,0 +1,245 @@
+"""What the panels share: the chosen rig and recipe, the work in hand, and STOP."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from PyQt6.QtCore import QObject, QTimer, pyqtSignal
+
+from labfit.app.memory import Memory
+from labfit.app.worker import Connected, Ended, Inbox, Job, Switched, Worker
+from labfit.errors import LabFitError, Stopped
+from labfit.events import Control, Notice
+from labfit.folders import folder
+from labfit.rig.connect import switch_off
+from labfit.rig.settings import RigSettings
+from labfit.training.preview import describe_rig, is_file
+from labfit.training.recipe import Recipe, built_in
+
+TICK_MS = 50  # Python also needs this tick to notice a signal
+FIRST_RIG, FIRST_RECIPE = "sim:bench", "digits"
+OutputState = Literal["off", "on", "unknown", "unsure"]
+
+
+class Session(QObject):
+    happened = pyqtSignal(object)  # each Event, on the window's thread
+    changed = pyqtSignal()  # anything that decides what an operator may do
+    rig_chosen = pyqtSignal()
+    recipe_chosen = pyqtSignal()
+    stopping = pyqtSignal()
+    complained = pyqtSignal(str)
+    asked = pyqtSignal(str, object)  # a question, and what each answer does
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.memory, self._inbox = Memory(), Inbox()
+        self.worker = Worker("rig", self._inbox.put)
+        # Files and previews have their own thread, so that they need not wait for a night's run.
+        self._desk = Worker("desk", self._inbox.put)
+        self.jobs: list[Job] = []
+        self.errands = 0
+        self.paused = False
+        # Every start is on a simulated bench, whatever was used last.
+        self.rig, self.rig_unsaved = FIRST_RIG, False
+        self.recipe, self.recipe_name = Recipe.find(FIRST_RECIPE), FIRST_RECIPE
+        self.recipe_problem = ""
+        self.outputs: dict[str, OutputState] = {}
+        self.capacities: dict[str, int] = {}
+        self._files: dict[str, RigSettings] = {}  # as last read
+        self._allowed: list[RigSettings] = []
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._deliver)
+        self._timer.start(TICK_MS)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.jobs)
+
+    @property
+    def active_rig(self) -> str:
+        """The rig at work, which for a dry run, a resumed or a queued run is not the chosen one."""
+        return next((job.rig for job in self.jobs if job.rig), self.rig)
+
+    def settings_of(self, rig: str) -> RigSettings | None:
+        return self._files[rig] if is_file(rig) else describe_rig(rig, self.recipe)
+
+    def is_real(self, rig: str) -> bool:
+        return is_file(rig) and not self._files[rig].simulated
+
+    def choose_rig(self, rig: str) -> None:
+        self.require_idle()
+        if is_file(rig):
+            rig = str(Path(rig).resolve())
+            self._files[rig] = RigSettings.read(Path(rig))
+            self.memory.remember(Path(rig), "rigs")
+        self.release()
+        self.rig, self.rig_unsaved = rig, False
+        self.rig_chosen.emit()
+        self.changed.emit()
+
+    def choose_recipe(self, name: str, recipe: Recipe | None = None) -> None:
+        self.recipe = recipe or Recipe.find(name)
+        self.recipe_name, self.recipe_problem = name, ""
+        if not recipe and name not in built_in():
+            self.memory.remember(Path(name), "recipes")
+        if not (self.recipe.network.has_loop or is_file(self.rig) or self.busy):
+            self.choose_rig("model")
+        self.recipe_chosen.emit()
+        self.changed.emit()
+
+    def ready_recipe(self) -> Recipe:
+        if self.recipe_problem:
+            raise LabFitError(f"Correct the recipe in the Design panel. {self.recipe_problem}")
+        return self.recipe
+
+    def require_idle(self) -> None:
+        if self.busy:
+            raise LabFitError(f"LabFit is busy: {self.jobs[0].title}. Wait, or press STOP.")
+
+    def allow(self, rigs: list[str], then: Callable[[], None]) -> None:
+        """Call `then` if these rigs may be driven. Real hardware needs a yes, once a file."""
+        for rig in filter(is_file, rigs):
+            if rig == self.rig and self.rig_unsaved:
+                raise LabFitError("The rig has changes that are not saved. Save it, or reopen it.")
+            self._files[rig] = RigSettings.read(Path(rig))
+        real = [self._files[rig] for rig in dict.fromkeys(rigs) if self.is_real(rig)]
+        if not (new := [settings for settings in real if settings not in self._allowed]):
+            then()
+            return
+
+        def agree() -> None:
+            self._allowed += new
+            self.allow(rigs, then)
+
+        names = " and ".join(f"“{settings.name}”" for settings in new)
+        question = (
+            f"This drives REAL hardware: {names}. The laser, the bias and the generators will "
+            "turn on, within the limits in the rig file. Is the bench ready?"
+        )
+        self.asked.emit(question, {"Drive the real rig": agree})
+
+    def start(self, title: str, work: Callable[[Control], Any], **details: Any) -> None:
+        """Give the rig's thread a job. The details are those of `Job`."""
+        job = Job(title, work, Control([self._inbox.put]), **details)
+
+        def begin() -> None:
+            self.require_idle()
+            self.complained.emit("")
+            self._submit(job)
+
+        self.require_idle()
+        self.allow([job.rig] if job.rig else [], begin)
+
+    def errand(
+        self,
+        work: Callable[[], Any],
+        done: Callable[[Any], None],
+        failed: Callable[[Exception], None] | None = None,
+    ) -> None:
+        """Work that touches no instrument."""
+        self.errands += 1
+        self._desk.submit(Job("", lambda _: work(), Control(), done, failed))
+
+    def pause(self, paused: bool) -> None:
+        for job in self.jobs:
+            (job.control.pause if paused else job.control.proceed)()
+        self.paused = paused
+        self.changed.emit()
+
+    def release(self) -> None:
+        """Turn off what the last job left warm."""
+        if self.worker.held:
+            self._submit(Job("Turning off", lambda _: None, Control()))
+
+    def stop(self) -> None:
+        """STOP. Neither this thread nor the rig's is waited for."""
+        threading.Thread(target=self.worker.brake(), name="stop").start()
+        rig = self.rig
+        in_hand = rig in (self.worker.held, *(job.rig for job in self.jobs))
+        unsure = [name for name, state in self.outputs.items() if state == "unsure"]
+
+        def turn_off(control: Control) -> None:
+            self.worker.release()
+            for name in filter(is_file, dict.fromkeys(unsure + [rig] * (not in_hand))):
+                switch_off(name)
+                control.emit(Switched(name, False))
+
+        self.stopping.emit()
+        self.log("STOP: turning outputs off.")
+        if not (self.jobs and self.jobs[-1].title == "Stopping"):
+            self._submit(Job("Stopping", turn_off, Control([self._inbox.put])))
+
+    def close(self) -> None:
+        """Returns once the outputs are off and every file is closed."""
+        self._timer.stop()
+        self.worker.brake()()
+        self.worker.close()
+        self._desk.close()
+
+    def log(self, text: str, warning: bool = False) -> None:
+        self.happened.emit(Notice(text, warning))
+
+    def complain(self, error: BaseException) -> None:
+        if isinstance(error, Stopped):
+            self.log(str(error))
+            return
+        self.log(text := sentence(error), warning=True)
+        self.complained.emit(text)
+        if not (isinstance(error, LabFitError) or self.busy):
+            self.release()
+
+    def guarded(self, slot: Callable[..., object], *arguments: object) -> None:
+        try:
+            slot(*arguments)
+        except Exception as error:
+            self.complain(error)
+
+    def _submit(self, job: Job) -> None:
+        self.jobs.append(job)
+        self.worker.submit(job)
+        self.changed.emit()
+
+    def _deliver(self) -> None:
+        for event in self._inbox.take():
+            if isinstance(event, Switched):
+                self.outputs[event.rig] = "on" if event.on else "off"
+                self.changed.emit()
+            elif isinstance(event, Connected):
+                self.capacities[event.rig] = event.capacity
+            elif isinstance(event, Ended):
+                self._end(event)
+            self.happened.emit(event)
+
+    def _end(self, ended: Ended) -> None:
+        job = ended.job
+        if job in self.jobs:
+            self.jobs.remove(job)
+            self.paused = False
+            for rig, state in self.outputs.items():
+                if state == "on" and rig != self.worker.held and not self.busy:
+                    self.outputs[rig] = "unsure"
+        else:
+            self.errands -= 1
+        if ended.error:
+            self.guarded(job.failed or self.complain, ended.error)
+        elif job.done:
+            self.guarded(job.done, ended.result)
+        self.changed.emit()
+
+
+def sentence(error: BaseException) -> str:
+    """Any error as a sentence with a remedy. The details of an unforeseen one go to a file."""
+    if isinstance(error, LabFitError):
+        return str(error).replace("with --data", "in the Design panel, under Data")
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"Cannot use {error.filename}: {error.strerror}. Choose another place."
+    text = f"LabFit met a fault of its own ({type(error).__name__}: {error}). Try again"
+    try:
+        with (path := folder("app") / "faults.log").open("a", encoding="utf-8") as file:
+            file.writelines([f"{datetime.now()}\n", *traceback.format_exception(error)])
+    except OSError:
+        return f"{text}."
+    return f"{text}, and if it comes back send {path} to the developers."
