@@ -59,7 +59,10 @@ class Loop:
         rms = settings.weight_init / math.sqrt(arms or 1)
         M = random_coefficients(rng, (layers, arms, weights.size), weights, rms, dtype)
         self.M = Parameter(M, (None, None, weights))
-        self.b = Parameter(np.zeros((layers, bias.size), dtype), (None, bias), decays=False)
+        b = random_coefficients(
+            rng.spawn(1)[0], (layers, bias.size), bias, settings.bias_init, dtype
+        )
+        self.b = Parameter(b, (None, bias), decays=False)
         self.parameters = {"M": self.M, "b": self.b}
         self._render_M, self._render_b = (
             synthesis(f, self._weight_space, dtype) for f in (weights, bias)

@@ -80,6 +80,8 @@ class NetworkSettings(Settings):
     """Basis of b."""
     weight_init: float = Field(1, ge=0)
     """Rms of the initial M_d, times the root of their number."""
+    bias_init: float = Field(0, ge=0)
+    """Rms of the initial b. The reservoir mode needs some, or x is an odd function of the input."""
     max_weight: float = Field(2.5, ge=0)
     """Limit on |M_d|. A rig lowers it to what its arms can play; 0 turns the feedback off."""
     max_bias: float = Field(math.pi, ge=0)
