@@ -78,7 +78,7 @@ def encode(sheet: Sheet, columns: dict[str, tuple[str, ...]]) -> Array:
         blocks.append(
             one_hot(codes(sheet, column, kinds), len(kinds)) if kinds else sheet.numbers(column)
         )
-    return np.column_stack(blocks)
+    return np.vstack([block.T for block in blocks]).T  # each column in one piece is faster
 
 
 def codes(sheet: Sheet, column: int, known: tuple[str, ...]) -> Array:

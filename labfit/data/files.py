@@ -10,14 +10,17 @@ import zlib
 from collections import deque
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
-from labfit.data.layout import cell, find_layout
+from labfit.data.layout import NUMBER, Layout, cell, find_layout
 from labfit.data.sheet import Sheet
 from labfit.data.source import MAX_VALUES, Array
 from labfit.errors import LabFitError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_BYTES = 1_000_000_000
 MAX_COLUMNS = 50_000
@@ -93,23 +96,8 @@ def _text(path: Path, file: TextIO, separator: str | None = None) -> Sheet:
     layout = find_layout(lines, separator)
     _check_shape(path, bool(layout), layout.width if layout else 0)
     assert layout is not None
-    file.seek(0)
-    rows = csv.reader(file, delimiter=layout.separator, skipinitialspace=True)
-    deque(islice(rows, layout.start), maxlen=0)
     try:
-        frame = pd.read_csv(
-            file,
-            sep=r"\s+" if layout.separator == " " else layout.separator,
-            decimal="." if layout.separator == "," else layout.decimal,
-            names=range(layout.width + 1),  # one to spare, for a stray separator
-            index_col=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-            nrows=MAX_VALUES // layout.width + 1,
-        )
+        frame = _parse(file, layout)
     except pd.errors.ParserError as error:
         if not (line := re.search(r"fields in line (\d+)", str(error))):
             raise
@@ -121,25 +109,53 @@ def _text(path: Path, file: TextIO, separator: str | None = None) -> Sheet:
     for column, cells in frame.select_dtypes(exclude="number").items():
         filled[column] &= ~cells.astype(str).str.isspace()
     used = [j for j, any_cell in filled.any().items() if any_cell or cell(layout.names, j)]
-    frame = frame.loc[filled.any(axis=1), used]
+    frame = frame[used][filled.any(axis=1)]
     _check_shape(path, *frame.shape)
     return Sheet(path, frame, layout.names, layout.units, layout.above, layout.decimal)
 
 
+def _parse(file: TextIO, layout: Layout, in_pieces: bool = True) -> "pd.DataFrame":
+    import pandas as pd
+
+    file.seek(0)
+    rows = csv.reader(file, delimiter=layout.separator, skipinitialspace=True)
+    deque(islice(rows, layout.start), maxlen=0)
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.DtypeWarning):
+            return pd.read_csv(
+                file,
+                sep=r"\s+" if layout.separator == " " else layout.separator,
+                decimal="." if layout.separator == "," else layout.decimal,
+                names=range(layout.width + 1),  # one to spare, for a stray separator
+                index_col=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=[""],
+                low_memory=in_pieces,
+                nrows=MAX_VALUES // layout.width + 1,
+            )
+    except pd.errors.DtypeWarning:  # a column is numbers in one piece and text in another
+        return _parse(file, layout, in_pieces=False)
+
+
 def _workbook(path: Path) -> TextIO:
-    """The first visible worksheet that holds anything, as tab-separated text."""
+    """As tab-separated text, the first visible worksheet with a number: a cover has none."""
     import openpyxl
 
-    text = io.StringIO()
+    first = ""
     # openpyxl warns of each decoration that it does not read.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        for page in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-            if page.sheet_state == "visible" and not text.getvalue().strip():
-                text = io.StringIO()
-                page.reset_dimensions()  # some programs write them wrongly
-                csv.writer(text, "excel-tab", lineterminator="\n").writerows(page.values)
-    text.seek(0)
-    return text
+        pages = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+        for page in (page for page in pages if page.sheet_state == "visible"):
+            page.reset_dimensions()  # some programs write them wrongly
+            table = io.StringIO()
+            csv.writer(table, "excel-tab", lineterminator="\n").writerows(page.values)
+            text = table.getvalue()
+            if re.search(rf"(?im)(^|\t){NUMBER.pattern}(\t|$)", text):
+                return io.StringIO(text)
+            first = first if first.strip() else text
+    return io.StringIO(first)
 
 
 def _arrays(path: Path) -> Sheet:

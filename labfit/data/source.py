@@ -40,7 +40,7 @@ def checksum(arrays: Iterable[Array]) -> str:
     """Of values, not bytes, so that it survives saving the file again in another form."""
     digest = hashlib.sha256()
     for array in arrays:
-        digest.update(np.ascontiguousarray(array + 0.0, "<f4").data)  # adding turns -0 into 0
+        digest.update((array.astype("<f4", order="C") + 0).data)  # adding turns -0 into 0
     return digest.hexdigest()
 
 
@@ -69,7 +69,9 @@ def hold_out(key: str, size: float, rows: Rows, labels: Array, seed: int) -> tup
     rank = np.arange(len(rows)) - np.repeat(starts, sizes)
     # Spread each label evenly over (0, 1), but with one example that is the last to be taken.
     place = np.where(rank == 0, 1, (rank - 0.5) / np.repeat(sizes, sizes))
-    rows = rows[np.lexsort((rng.random(len(rows)), place))]
+    lots = rng.random(len(rows))  # settle ties at the last place taken
+    last = np.partition(place, held - 1)[held - 1]
+    rows = rows[np.argpartition(np.where(place == last, lots, 2 * np.sign(place - last)), held)]
     return np.sort(rows[held:]), np.sort(rows[:held])
 
 

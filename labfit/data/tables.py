@@ -44,9 +44,7 @@ def table(settings: DataSettings, known: Schema | None) -> Source:
         targets = one_hot(strata, schema.outputs)
     else:
         strata, targets = np.zeros(len(values), int), sheet.matrix([target])
-    # In an order of their own, so that a copy that someone has sorted has the same splits.
-    rows = np.column_stack([values, targets]).astype("<f4", order="C") + np.float32(0)
-    order = rows.view(f"S{rows[0].nbytes}").ravel().argsort(kind="stable")
+    order = _own_order([*values.T, *targets.T])
     values, targets, strata = values[order], targets[order], strata[order]
     schema = schema.model_copy(update={"checksum": checksum([values, targets])})
     split = partial(split_at_random, settings, strata, test=0.2, validation=0.15)
@@ -158,6 +156,15 @@ def _schema(sheet: Sheet, inputs: list[int], target: int) -> Schema:
         target=sheet.name(target),
         left_out=tuple(sheet.name(j) for j in sheet.columns if j not in used),
     )
+
+
+def _own_order(values: list[Array]) -> Array:
+    """By a hash of each row, so that a copy that someone has sorted has the same splits."""
+    hashes = np.zeros(len(values[0]), np.uint64)
+    for column in values:
+        hashes += (column.astype(np.float32) + 0).view(np.uint32)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+    return hashes.argsort(kind="stable")
 
 
 def _classes(sheet: Sheet, column: int) -> bool:

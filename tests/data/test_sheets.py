@@ -67,6 +67,7 @@ def test_forms_combine(tmp_path_factory, forms, dialect, line_end, mark):
 
 def test_a_workbook_is_read_wherever_its_table_starts(tmp_path):
     book = openpyxl.Workbook()
+    book.active.append(["Measured on bench 2"])
     page = book.create_sheet()
     for row in [[], ["Run 3"], [], HEADER.strip().split(","), *ROWS]:
         page.append([None, *row])
@@ -84,6 +85,12 @@ def test_a_workbook_is_read_wherever_its_table_starts(tmp_path):
 def test_a_bad_cell_is_named_by_row_and_column(save, header, row, bad):
     text = header + BODY.replace(str(ROWS[row][1]), bad)
     with pytest.raises(LabFitError, match=f"row {header.count(chr(10)) + row + 1}, column 2"):
+        read_sheet(save(text)).numbers(1)
+
+
+def test_a_bad_cell_is_found_far_down_a_long_file(save):
+    text = "a;b\n" + "0,5;1,234\n" * 300_000 + "0,5;oops\n"
+    with pytest.raises(LabFitError, match=r"row 300002, column 2 \(b\): 'oops'"):
         read_sheet(save(text)).numbers(1)
 
 
