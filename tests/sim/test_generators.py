@@ -77,6 +77,25 @@ def test_a_follower_that_is_set_wrongly_does_not_play(ready, command):
     assert not lab.server.is_true(lab.shoot())
 
 
+def test_an_initiated_output_plays_once_and_shows_a_missed_trigger(ready):
+    lab = ready()
+    follower = lab.awgs[2]
+
+    def initiate():
+        return int(follower.ask("INIT1;:SYST:ERR?").split(",")[0])
+
+    assert initiate() == -213
+    follower.write("INIT1:CONT OFF")
+    assert initiate() == 0
+    assert [lab.server.is_true(lab.shoot()) for _ in range(2)] == [True, False]
+    assert initiate() == 0
+    lab.server.inject("missed-trigger", "awg3")
+    lab.shoot()
+    assert initiate() == -213
+    assert follower.ask("ABOR;*OPC?") == "1"
+    assert initiate() == 0
+
+
 @pytest.fixture
 def awg5208(lab):
     lab = lab(generator="awg5200")

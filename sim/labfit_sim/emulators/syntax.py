@@ -19,6 +19,7 @@ ERRORS = {
     -114: "Header suffix out of range",
     -161: "Invalid block data",
     -211: "Trigger ignored",
+    -213: "Init ignored",
     -221: "Settings conflict",
     -222: "Data out of range",
     -224: "Illegal parameter value",

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ class Trueform(Generator):
     burst_mode = each(choice("[SOURce#:]BURSt:MODE", "TRIGgered|GATed"))
     cycles = each(count("[SOURce#:]BURSt:NCYCles", 1, 1, 100_000_000))
     source = each(choice("TRIGger#:SOURce", "IMMediate|EXTernal|TIMer|BUS"))
+    continuous = each(switch("INITiate#:CONTinuous", True))
     trigger_out = switch("OUTPut:TRIGger[:STATe]")
     trigger_out_source = choice("OUTPut:TRIGger:SOURce", "CH1|CH2")
     # These are kept and read back, and change nothing.
@@ -55,7 +57,6 @@ class Trueform(Generator):
     delay = each(number("TRIGger#:DELay", 0, 0, 1000))
     level = each(number("TRIGger#:LEVel", 3.3, 0.9, 3.8))
     trigger_count = each(count("TRIGger#:COUNt", 1, 1, 1_000_000))
-    continuous = each(switch("INITiate#:CONTinuous", True))
     trigger_out_slope = choice("OUTPut:TRIGger:SLOPe", "POSitive|NEGative")
     sync = switch("OUTPut:SYNC[:STATe]", True)
     sync_source = choice("OUTPut:SYNC:SOURce", "CH1|CH2")
@@ -72,9 +73,10 @@ class Trueform(Generator):
         super().reset()
         self.selected = {1: BUILT_IN, 2: BUILT_IN}
         self.burst_ends = 0.0
+        self.initiated: set[int] = set()  # outputs that wait for one trigger
 
     def finish(self) -> float:
-        return self.burst_ends
+        return math.inf if self.initiated else self.burst_ends
 
     def _stated(self, n: int) -> float:
         """Volts on the display for each volt into 50 ohms: the source itself never changes."""
@@ -101,7 +103,9 @@ class Trueform(Generator):
         return super().limits(name, channel)
 
     def accept(self, name: str, channel: int, value: Any) -> Any:
-        if name == "load":
+        if name == "continuous" and value:
+            self.initiated.discard(channel)
+        elif name == "load":
             before = self._stated(channel)
             self.load[channel] = value
             self.amplitude[channel] *= self._stated(channel) / before
@@ -181,9 +185,19 @@ class Trueform(Generator):
         wanted = self.auto_reference == "ON" or self.reference == "EXT"
         return "EXT" if wanted and "J" not in self.cables.values() else "INT"
 
-    @command(f"{ARB}:SYNChronize [SOURce#:]PHASe:SYNChronize ABORt DISPlay:TEXT:CLEar")
+    @command(f"{ARB}:SYNChronize [SOURce#:]PHASe:SYNChronize DISPlay:TEXT:CLEar")
     def _already_so(self, _: int) -> None:
-        """Both channels start on the same trigger, and no burst outlasts its command."""
+        """Both channels start on the same trigger, and there is no display."""
+
+    @command("INITiate#[:IMMediate]")
+    def _initiate(self, n: int) -> None:
+        if self.continuous[n] or n in self.initiated or time.monotonic() < self.burst_ends:
+            raise Refused(-213)
+        self.initiated.add(n)
+
+    @command("ABORt")
+    def _abort(self, _: int) -> None:
+        self.initiated, self.burst_ends = set(), 0
 
     def _volts(self, n: int, wave: Floats) -> Floats:
         gain = min(self.amplitude[n] / self._stated(n) / self._span(n), self.peak)
@@ -196,11 +210,13 @@ class Trueform(Generator):
         return float(self._volts(output, first)[0]) if self.on[output] else 0.0
 
     def _waiting(self, source: str) -> list[int]:
-        bursting = [n for n in (1, 2) if self.bursts[n] and self.burst_mode[n] == "TRIG"]
+        armed = [n for n in (1, 2) if self.continuous[n] or n in self.initiated]
+        bursting = [n for n in armed if self.bursts[n] and self.burst_mode[n] == "TRIG"]
         return [n for n in bursting if self.source[n] == source]
 
     def _start(self, outputs: list[int]) -> dict[str, Playing]:
         playing = {}
+        self.initiated -= set(outputs)
         for n in outputs:
             if self.on[n] and n in self.cables and (wave := self._wave(n)) is not None:
                 volts = self._volts(n, wave)
