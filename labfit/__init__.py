@@ -13,6 +13,7 @@ _HOMES = {
     "resume": "labfit.training.runs",
     "evaluate": "labfit.training.inference",
     "predict": "labfit.training.inference",
+    "discretise": "labfit.training.inference",
     "check_gradients": "labfit.training.checking",
     "plan_delays": "labfit.training.planning",
     "export": "labfit.report.export",

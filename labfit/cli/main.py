@@ -19,6 +19,7 @@ COMMANDS = (
     design.recipes,
     design.check_gradients,
     design.plan_delays,
+    training.discretise,
     results.export,
     traces.import_trace,
     results.signals,

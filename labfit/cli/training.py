@@ -91,5 +91,15 @@ def predict(
     conclude(f"Wrote {rows} predictions to {out}.", {"out": str(out), "rows": rows}, as_json)
 
 
+def discretise(
+    run: RunFile,
+    out: Annotated[Path, typer.Argument(metavar="OUT.npz", help="Where the matrices go.")],
+    nodes: Annotated[int | None, typer.Option(help="Default: the recipe's.")] = None,
+) -> None:
+    """Write the weight matrices of the equivalent N-node network."""
+    matrices = labfit.discretise(run, nodes, out=out)
+    typer.echo(f"Wrote {', '.join(matrices)} to {out}.")
+
+
 def _conclude(result: "Result", as_json: bool) -> None:
     conclude(str(result), result.as_json(), as_json)

@@ -105,8 +105,8 @@ class Map:
     """A fixed matrix along the first axis, and its transpose. None stands for the identity."""
 
     def __init__(self, matrix: Any, dtype: Any) -> None:
-        self.matrix = None if matrix is None else matrix.astype(dtype)
-        self._transposed = None if matrix is None else self.matrix.T
+        self.matrix: Any = None if matrix is None else matrix.astype(dtype)
+        self._transposed: Any = None if matrix is None else self.matrix.T
 
     def __call__(self, values: Array) -> Array:
         return values if self.matrix is None else np.asarray(self.matrix @ values)

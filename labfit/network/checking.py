@@ -67,5 +67,5 @@ def gradient_errors(
             differences.append((above - loss()[0]) / (2 * STEP))
         parameter.value[:] = centre
         coefficients = np.tensordot(parameter.gradient, directions, centre.ndim)
-        largest = np.abs([coefficients, differences]).max()
+        largest = max(np.abs(coefficients).max(), np.abs(differences).max())
         yield name, float(np.abs(coefficients - differences).max() / (largest or 1))

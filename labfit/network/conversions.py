@@ -65,7 +65,12 @@ def weight_matrices(network: Network, nodes: int) -> dict[str, Array]:
         hidden[:, rows, rows - shift] += M[:, d, rows]
     host = {k: w for k, w in stepped.weights().items() if not k.endswith((".M", ".b"))}
     carry = np.exp(np.array(-node_time / loop.physics.response_time))
-    return host | {"hidden": hidden, "hidden_bias": loop.b.value.copy(), "carry": carry}
+    return host | {
+        "hidden": hidden,
+        "hidden_bias": loop.b.value.copy(),
+        "carry": carry,
+        "delays": np.array(loop.physics.delays),
+    }
 
 
 def _dense_layers(network: Network) -> list[Dense]:

@@ -63,7 +63,7 @@ def _add(rows: Array, row: int, value: Any) -> None:
 
 @compiled
 def _forward(
-    tile: int, plan: Plan, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
+    tile: Any, plan: Plan, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
     x: Array, slope: Array, predicted: Array, out: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = J.shape
@@ -145,7 +145,7 @@ def _arm_back(
 
 @compiled
 def _backward(
-    tile: int, plan: Plan, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
+    tile: Any, plan: Plan, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
     d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = d_J.shape

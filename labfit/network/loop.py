@@ -19,13 +19,14 @@ HEADROOM = 1 - 1e-5  # so that rounding never carries a weight past what an arm 
 
 def _shared(gradient: Array, steps: int, axis: int) -> Array:
     """A gradient on other steps, with the same sum."""
-    return with_steps(gradient, steps, axis) * (gradient.shape[axis] / steps)
+    share: float = gradient.shape[axis] / steps
+    return with_steps(gradient, steps, axis) * share
 
 
 class Loop:
     """Runs on its `medium`, a rig, or without one on the equations of its `physics`.
 
-    J and x pass on the steps of the neighbouring layers' bases if those allow, or else on the cells.
+    J and x pass on the neighbouring layers' steps if their bases allow, or else on the cells.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Loop:
     ) -> None:
         self.settings, self.physics, self.cells = settings, physics, cells
         self.medium: Medium | None = None
+        self.phase_noise = 0.0  # rms, of a shift of each training example's J without a medium
         self.limited = False  # whether the rig has had to play weights short of their values
         if cells % settings.error_grid:
             problem = f"must divide the {cells} cells of a cycle."
@@ -108,6 +110,8 @@ class Loop:
 
     def forward(self, J: Array, how: Pass) -> Array:
         if not self.medium:
+            if how.training and how.rng and self.phase_noise:
+                J = J + how.rng.normal(0, self.phase_noise, J.shape[-1]).astype(J.dtype)
             self.solution = Solution(self.physics, self.signals(J), how.scored, rng=how.rng)
             return self.solution.out
         # Drift may have lowered the limits for now. That must not wear down the weights.

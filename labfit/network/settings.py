@@ -47,7 +47,7 @@ class LayerSettings(Settings):
 
 class NetworkSettings(Settings):
     layers: tuple[LayerSettings, ...] = Field(
-        tuple(LayerSettings.model_construct(kind=kind) for kind in ("n1", "loop", "n2")),  # type: ignore[arg-type]
+        tuple(LayerSettings.model_construct(kind=kind) for kind in ("n1", "loop", "n2")),
         min_length=1,
         max_length=50,
     )

@@ -40,7 +40,8 @@ class Clock:
 
     def shifts(self, delays: tuple[float, ...]) -> NDArray[np.float64]:
         """τ_d − T in cells. A delay within rounding error of the grid is put on it."""
-        return np.round(np.asarray(delays, float) / self.cell - self.cells, 7)
+        cells: NDArray[np.float64] = np.asarray(delays, float) / self.cell
+        return np.round(cells - self.cells, 7)
 
     def support(self, delays: tuple[float, ...]) -> NDArray[np.bool_]:
         """Where each M_d may act, Eq. (10), rounded inward to whole cells: (delays, cells)."""

@@ -67,7 +67,7 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """Empty, and starting on a cache line, so that no row of a tile straddles two."""
     size = math.prod(shape)
     raw = np.empty(size + WIDTH, dtype)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // raw.itemsize
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64 // raw.itemsize
     return raw[skip : skip + size].reshape(shape)
 
 

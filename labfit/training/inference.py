@@ -9,15 +9,19 @@ import numpy as np
 from labfit.data.dataset import Schema
 from labfit.data.load import load, load_test, read_inputs
 from labfit.data.write import write_csv
+from labfit.errors import LabFitError
 from labfit.events import Control, Notice
+from labfit.network.conversions import weight_matrices
 from labfit.network.signals import Array
-from labfit.recording.files import check_new
+from labfit.recording.files import check_new, new_file
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
 from labfit.training.events import Result
 from labfit.training.learner import metric_of, outputs_of
 from labfit.training.plant import open_plant
 from labfit.training.trained import File, Trained, result_of
+
+MAX_MATRIX_NODES = 5000
 
 
 def evaluate(
@@ -69,6 +73,20 @@ def predict(
     if out:
         write_csv(Path(out), {name: column.tolist() for name, column in columns.items()})
     return columns
+
+
+def discretise(run: File, nodes: int | None = None, *, out: File | None = None) -> dict[str, Array]:
+    """The weight matrices of a run's step approximation, also written to the NPZ file `out`."""
+    trained = Trained(run)
+    nodes = nodes or trained.recipe.network.nodes
+    if not 1 <= nodes <= MAX_MATRIX_NODES:
+        raise LabFitError(f"The number of nodes must be from 1 to {MAX_MATRIX_NODES:,}.")
+    matrices = weight_matrices(trained.network(), nodes)
+    if out:
+        check_new(Path(out), ".npz")
+        with new_file(Path(out)) as draft:
+            np.savez(draft, allow_pickle=False, **matrices)
+    return matrices
 
 
 def _columns(schema: Schema, outputs: Array) -> dict[str, np.ndarray]:

@@ -1,23 +1,25 @@
 """Delay planning: short runs on the model, judged on the validation split."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
+from labfit.data.dataset import Dataset
 from labfit.data.load import load
 from labfit.errors import LabFitError
 from labfit.events import Control, Progress
-from labfit.network.signals import Physics
 from labfit.network.threads import one_pool
 from labfit.rig.settings import Nominal, RigSettings
 from labfit.settings import as_typed, si
 from labfit.training.budget import check_fit
 from labfit.training.events import Metric, describe
 from labfit.training.learner import metric_of
-from labfit.training.plant import Plant
+from labfit.training.plant import Plant, fit_to_rig
 from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, phases_of
 
@@ -78,84 +80,83 @@ def plan_delays(
     """
     control, chosen = control or Control(), Recipe.resolve(recipe, changes, data)
     network, loop = chosen.network, _nominal(chosen, rig)
-    physics = network.physics()
-    if loop:
-        physics = replace(
-            physics, response_time=loop.response_time, delays=loop.delays, high_pass=loop.high_pass
-        )
-    if not (network.has_loop and physics.delays and (network.recurrent or network.cycles > 1)):
+    own = loop.delays if loop else network.physics().delays
+    if not (network.has_loop and own and (network.recurrent or network.cycles > 1)):
         raise LabFitError("This network has no feedback, so there are no delays to plan.")
-    dataset, rng = load(chosen.data), np.random.default_rng(chosen.seed)
-    metric, nodes = metric_of(dataset.schema), network.nodes
-    if loop:
-        low = max(math.floor(max(loop.delays) * loop.sample_rate / 2 + 1e-6) + 1, nodes)
-        high = max(math.ceil(2 * max(loop.delays) * loop.sample_rate), low)
-        centre, own = np.median(loop.delays) * loop.sample_rate, [network.period * loop.sample_rate]
-    else:
-        low, high, centre = 1, 2 * nodes - 1, nodes
-        own = [delay / network.node_time for delay in physics.delays]
+    dataset, nodes = load(chosen.data), network.nodes
 
-    def design(candidate: Candidate) -> tuple[Recipe, Physics, int | None]:
+    def changes_for(candidate: Candidate) -> dict[str, object]:
+        delays = own if loop else [count * network.node_time for count in candidate]
+        found: dict[str, object] = {"network.delays": [si(delay, "s", 13) for delay in delays]}
+        if network.delay_count:
+            found["network.delay_count"] = 0
         if loop:
-            node_time = candidate[0] / loop.sample_rate / nodes
-            update = {"node_time": node_time, "delays": loop.delays, "delay_count": 0}
-            return (
-                chosen.model_copy(update={"network": network.model_copy(update=update)}),
-                physics,
-                candidate[0],
-            )
-        return (
-            chosen,
-            replace(physics, delays=tuple(n * network.node_time for n in candidate)),
-            None,
-        )
+            found["network.node_time"] = si(candidate[0] / loop.sample_rate / nodes, "s", 13)
+        return found
 
     def trial(candidate: Candidate) -> tuple[float, float]:
-        quiet = Control()
-        with control.on_stop(quiet.stop):
-            control.check()
-            plant = Plant(design(candidate)[0], None, quiet)
-            plant.physics, plant.cells = design(candidate)[1:]
-            built = plant.build(dataset.schema)
-            check_fit(chosen, built, dataset.schema, dataset.train, on_rig=False)
-            (phase,) = phases_of(chosen, on_rig=False)
-            phase = replace(phase, steps=min(phase.steps, TRIAL_STEPS), validations=1)
-            Trainer(dataset, built, plant).run([phase])
-            return plant.assess(built, dataset.schema, dataset.validation)[:2]
+        return _short_run(chosen.changed(changes_for(candidate)), loop, dataset, control)
 
-    first = tuple(round(value) for value in own)
+    if loop:
+        longest = max(own) * loop.sample_rate
+        usable = range(max(int(longest / 2 + 1e-6) + 1, nodes), math.ceil(2 * longest))
+        first, centre = [network.period * loop.sample_rate], median(own) * loop.sample_rate
+    else:
+        usable, centre = range(1, 2 * nodes), nodes
+        first = [delay / network.node_time for delay in own]
     tried: dict[Candidate, tuple[float, float]] = {}
     with one_pool():
-        for attempt in range(50 * trials):
-            if attempt == 0:
-                values = np.array(first, float)
-            elif len(tried) <= trials // 2:
-                values = rng.laplace(centre, centre / 5, len(first))
-            else:
-                values = np.array(min(tried, key=tried.__getitem__), float)
-                values[rng.integers(len(values))] += rng.normal(0, centre / 15 + 1)
-            candidate = tuple(sorted(round(value) for value in values))
-            usable = low <= candidate[0] and candidate[-1] <= high
-            if (
-                usable
-                and candidate not in tried
-                and (attempt == 0 or len(set(candidate)) == len(first))
-            ):
-                tried[candidate] = trial(candidate)
-                control.emit(Progress("Planning", len(tried), trials))
-            if len(tried) == trials:
-                break
+        for candidate in islice(_candidates(first, centre, usable, tried, trials), trials):
+            tried[candidate] = trial(candidate)
+            control.emit(Progress("Planning", len(tried), trials))
     if not tried:
         raise LabFitError("No clock cycle fits this rig's delays. Use fewer nodes.")
     best = min(tried, key=tried.__getitem__)
-    planned, physics, _ = design(best)
-    found: dict[str, object] = {"network.delays": [si(delay, "s", 13) for delay in physics.delays]}
-    if network.delay_count:
-        found["network.delay_count"] = 0
+    planned = chosen.changed(found := changes_for(best)).network
+    own_score = tried.get(_rounded(first), (0, None))[1]
+    metric = metric_of(dataset.schema)
+    return Plan(planned.delays, planned.period, found, metric, tried[best][1], own_score)
+
+
+def _rounded(values: Iterable[float]) -> Candidate:
+    return tuple(sorted(map(round, values)))
+
+
+def _candidates(
+    first: list[float],
+    centre: float,
+    usable: range,
+    tried: Mapping[Candidate, tuple[float, float]],
+    trials: int,
+) -> Iterator[Candidate]:
+    """New ones, in the light of the losses that `tried` has gathered."""
+    rng, values = np.random.default_rng(0), np.array(first)
+    for _ in range(50 * trials):
+        candidate = _rounded(values)
+        if candidate not in tried and all(value in usable for value in candidate):
+            yield candidate
+        if len(tried) <= trials // 2:
+            values = rng.laplace(centre, centre / 5, len(first))
+        else:
+            values = np.array(min(tried, key=tried.__getitem__), float)
+            values[rng.integers(len(values))] += rng.normal(0, centre / 15 + 1)
+
+
+def _short_run(
+    recipe: Recipe, loop: Nominal | None, dataset: Dataset, control: Control
+) -> tuple[float, float]:
+    """The validation loss and score, on the model of a rig's `loop` if there is one."""
+    plant = Plant(recipe, None, Control())
     if loop:
-        found["network.node_time"] = si(planned.network.node_time, "s", 13)
-    own_score = tried.get(tuple(sorted(first)), (0, None))[1]
-    return Plan(physics.delays, planned.network.period, found, metric, tried[best][1], own_score)
+        plant.physics, plant.cells = fit_to_rig(recipe, loop)
+    network = plant.build(dataset.schema)
+    check_fit(recipe, network, dataset.schema, dataset.train, on_rig=False)
+    (phase,) = phases_of(recipe, on_rig=False)
+    phase = replace(phase, steps=min(phase.steps, TRIAL_STEPS), validations=1)
+    with control.on_stop(plant.control.stop):
+        control.check()
+        Trainer(dataset, network, plant).run([phase])
+    return plant.assess(network, dataset.schema, dataset.validation)[:2]
 
 
 def _nominal(recipe: Recipe, rig: str | Path | RigSettings | None) -> Nominal | None:

@@ -1,5 +1,6 @@
 """A sweep's points, and the table and plot of their results."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -62,7 +63,7 @@ class Swept:
         lines = [f"{'Point':{width}}{'Validation':>12}{key.replace('_', ' ').capitalize():>15}"]
         for point in self.points:
             if result := self.results.get(point.label):
-                scores = f"{result['validation']:12.4g}{result.get(key, float('nan')):15.4g}"
+                scores = f"{result['validation']:12.4g}{result.get(key, math.nan):15.4g}"
                 lines.append(f"{point.label:{width}}{scores}" + "  simulated" * result["simulated"])
             else:
                 lines.append(f"{point.label:{width}}{'failed':>12}")
@@ -93,7 +94,7 @@ class Swept:
         figure = Figure((8, min(1.6 + 0.25 * len(labels), 100)), layout="constrained")
         axes = figure.subplots()
         for name, marker, colour in ("validation", "o", "#0072B2"), (key, "x", "#D55E00"):
-            scores = [result.get(name) for result in self.results.values()]
+            scores = [result.get(name, math.nan) for result in self.results.values()]
             axes.plot(scores, range(len(labels)), marker, color=colour, label=name.split("_")[0])
         axes.set_yticks(range(len(labels)), labels, parse_math=False)
         axes.set(xlabel=key.removeprefix("test_"), ylim=(len(labels), -1))

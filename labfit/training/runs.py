@@ -101,8 +101,8 @@ def resume(
     if figures := trained.run.result:
         control.emit(Notice(f"{path} is finished. There is nothing to resume."))
         metric = trained.run.header.metric
-        score = figures.pop(f"test_{metric}")
-        return Result(**figures | {"run": path, "metric": metric, "score": score})
+        figures.update(run=path, metric=metric, score=figures.pop(f"test_{metric}"))
+        return Result(**figures)
     dataset = trained.training_data(data)
     with open_plant(recipe, rig or trained.run.header.rig, control) as plant:
         if bool(plant.bench) != bool(trained.run.header.rig_file) or (

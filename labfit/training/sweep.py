@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from labfit.data.load import load
 from labfit.errors import LabFitError, Stopped
@@ -71,7 +72,8 @@ def _grid(
     folder: Path,
 ) -> list[Point]:
     """Every point is checked before any runs."""
-    grid = list(itertools.islice(itertools.product(*vary.values(), rigs), MAX_POINTS + 1))
+    axes: list[Sequence[Any]] = [*vary.values(), rigs]
+    grid = list(itertools.islice(itertools.product(*axes), MAX_POINTS + 1))
     if not 0 < len(grid) <= MAX_POINTS:
         raise LabFitError(f"A sweep needs from 1 to {MAX_POINTS:,} points. Change --vary.")
     points = {}

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from labfit_calibration.calibration import Calibration
@@ -36,7 +37,7 @@ class Trained:
         self.weights = group_of(self.arrays, "best")
         self.physics, self.cells = self.recipe.network.physics(), None
         if twin := self.state["twin"]:
-            fields = {k: tuple(v) if isinstance(v, list) else v for k, v in twin.items()}
+            fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in twin.items()}
             self.physics, self.cells = Physics(**fields), self.state["cells"]
 
     def network(self, schema: Schema | None = None) -> Network:

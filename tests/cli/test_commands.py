@@ -35,6 +35,8 @@ def test_train_evaluate_predict(labfit, tmp_path):
         assert {*KEYS, "examples_per_second"} <= set(result)
         assert result["test_accuracy"] > 0.9
     assert labfit("resume", "a.h5", "--json") == trained
+    labfit("discretise", "a.h5", "matrices.npz", "--nodes", "50")
+    assert np.load("matrices.npz")["hidden"].shape == (2, 50, 50)
     from sklearn.datasets import load_digits
 
     digits = load_digits()

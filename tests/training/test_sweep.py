@@ -7,11 +7,11 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from labfit_sim.serve import Server
 
 import labfit
 from labfit.events import Control, Notice, Progress
 from labfit.settings import parse_choices
-from labfit_sim.serve import Server
 
 QUICK = {"training.steps": 600, "training.validations": 1}
 
@@ -94,7 +94,7 @@ def test_points_on_a_rig_file_run_here_in_turn(tmp_path):
 
 
 def test_bad_point_is_refused_before_any_runs(tmp_path):
-    with pytest.raises(labfit.LabFitError, match="network.nodes"):
+    with pytest.raises(labfit.LabFitError, match=r"network\.nodes"):
         labfit.sweep("digits", tmp_path / "out", vary={"network.nodes": [100, 0]})
     assert not (tmp_path / "out").exists()
 
