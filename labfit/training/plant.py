@@ -122,6 +122,8 @@ class Plant:
         """Put the network's loop on the rig, or else on its twin."""
         if network.loop and (medium := self.medium):
             network.loop.medium, network.loop.physics = medium if on_rig else None, medium.physics
+            if self.recipe.network.recurrent:
+                network.loop.phase_noise = self.recipe.in_loop.phase_noise
 
     def infer(self, network: Network, inputs: Array, scored: int, title: str = "") -> Array:
         """Output activations (outputs, scored, examples). A model's noise is the same each time."""
