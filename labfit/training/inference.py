@@ -8,6 +8,8 @@ import numpy as np
 
 from labfit.data.dataset import Schema
 from labfit.data.load import load, load_test, read_inputs
+from labfit.data.waveforms import signal_files
+from labfit.data.windows import tiled
 from labfit.data.write import write_csv
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
@@ -63,11 +65,18 @@ def predict(
     if out:
         check_new(Path(out), ".csv")
     examples = read_inputs(Path(inputs), settings, schema)
-    scored = examples.shape[1] if schema.task == "forecast" else 1
+    rows, scored = len(examples), 1
+    if schema.task == "forecast":  # in windows, as it was tested, so that any length fits a rig
+        steps = np.pad(examples[0], ((settings.washout, 0), (0, 0)), mode="edge")
+        rows, split = examples.shape[1], tiled(steps, steps, settings.washout, settings.window)
+        examples, scored = split.inputs, split.targets.shape[1]
     with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
         network = trained.on(plant, schema, calibration, None)
         outputs = outputs_of(schema, plant.infer(network, examples, scored, "Predicting"))
-    columns = _columns(schema, outputs.reshape(-1, schema.outputs))
+    columns = _columns(schema, outputs.reshape(-1, schema.outputs)[:rows])
+    if (folder := Path(inputs)).is_dir():
+        names = [file.relative_to(folder).as_posix() for file in signal_files(folder)]
+        columns = {"file": np.array(names), **columns}
     if plant.simulated:
         control.emit(Notice(f"These predictions are simulated, on {plant.name}."))
     if out:

@@ -132,6 +132,9 @@ def _carry_out(
 ) -> Result:
     plant, network, dataset = trainer.plant, trainer.network, trainer.dataset
     plant.control.emit(Started(path, plant.name, plant.simulated, trainer.metric, network.size))
+    if left_out := dataset.schema.left_out:
+        text = f"Columns that are not used as inputs: {', '.join(left_out)}."
+        plant.control.emit(Notice(f"{text} To choose them yourself, set data.columns."))
     plant.calibrate(calibration)
     trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))
     plant.serve(network)

@@ -1,0 +1,126 @@
+"""What users wait for: start-up, each command and its API call, and the run loop's overhead."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+import labfit
+from benchmarks._shared import DATA
+from labfit.data.load import load
+from labfit.data.traces import read_trace
+from labfit.events import Control
+from labfit.network.threads import one_pool
+from labfit.training.learner import Learner
+from labfit.training.plant import build
+from labfit_calibration.store import calibrate_to_file
+
+DEPENDENCIES = "import numpy, scipy.linalg, scipy.optimize, numba, h5py, pydantic, typer, rich"
+FIRST_SHOT = """
+import os, labfit.rig.bench as bench
+from labfit.cli.main import main
+shoot = bench.Bench.shoot
+bench.Bench.shoot = lambda *arguments: (shoot(*arguments), os._exit(0))
+main(["train", "digits", "--rig", "sim:bench"])
+"""
+
+
+def timed(work, repeats=1):
+    """The fastest of some repeats, in seconds."""
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return round(min(times), 3)
+
+
+def python(*words, **environment):
+    command = [sys.executable, *map(str, words)]
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+
+
+def start_up():
+    demo = ["-m", "labfit", "demo", "--json"]
+    cold = timed(lambda: python(*demo, NUMBA_CACHE_DIR=str(Path("cache").resolve())))
+    python(*demo)
+    return {
+        "import numpy, pydantic": timed(lambda: python("-c", "import numpy, pydantic"), 9),
+        "labfit --help": timed(lambda: python("-m", "labfit", "--help"), 9),
+        "import the dependencies": timed(lambda: python("-c", DEPENDENCIES), 5),
+        "first shot": timed(lambda: python("-c", FIRST_SHOT), 5),
+        "demo, compiling": cold,
+        "demo": timed(lambda: python(*demo)),
+    }
+
+
+def kept_rate(name, data, changes):
+    """The recorded run's rate as a share of the bare step's on the same recipe."""
+    recipe = labfit.Recipe.resolve(name, changes, data)
+    dataset, settings = load(recipe.data), recipe.training
+    learner = Learner(build(recipe, dataset.schema), settings, dataset.schema, 0)
+    inputs = np.array(dataset.train.inputs[: settings.batch])
+    targets = np.array(dataset.train.targets[: settings.batch])
+    with one_pool():
+        seconds = timed(lambda: [learner.step(inputs, targets, 1e-4) for _ in range(1000)], 2)
+    rate = labfit.train(name, "model", data=data, changes=changes).examples_per_second
+    return round(rate * seconds / (1000 * settings.batch), 2)
+
+
+def commands(name, data, rows):
+    """Seconds for each job: [command line, Python API in a warm process]."""
+    np.savetxt("trace.csv", np.c_[np.arange(rows) * 1e-9, np.sin(np.arange(rows))], "%.9e", ",")
+    Path("trace.csv").write_text("Time(s),CH1V\n" + Path("trace.csv").read_text())
+    run, own, nominal = f"{name}.h5", f"{name}-api", labfit.Recipe.find(name).nominal()
+    jobs = {
+        "train": (
+            ["train", name, "--out", run, *(["--data", data] if data else [])],
+            lambda: labfit.train(name, data=data, out=f"{own}.h5"),
+        ),
+        "evaluate": (["evaluate", run], lambda: labfit.evaluate(run)),
+        "calibrate": (
+            ["calibrate", "--rig", "sim:bench", "--out", f"cal-{run}"],
+            lambda: calibrate_to_file("sim:bench", nominal, Path(f"cal-{own}.h5"), Control()),
+        ),
+        "check-gradients": (["check-gradients", name], lambda: labfit.check_gradients(name)),
+        "export": (["export", run, f"{name}.npz"], lambda: labfit.export(run, f"{own}.npz")),
+        "export CSV": (["export", run, f"{name}.csv"], lambda: labfit.export(run, f"{own}.csv")),
+        "import-trace": (
+            ["import-trace", "trace.csv", f"trace-{name}.npz"],
+            lambda: read_trace(Path("trace.csv")),
+        ),
+        "report": (
+            ["report", run, "--out", f"{name}.pdf"],
+            lambda: labfit.report([run], f"{own}.pdf"),
+        ),
+    }
+    figures = {
+        job: [timed(lambda words=words: python("-m", "labfit", *words)), timed(call)]
+        for job, (words, call) in jobs.items()
+    }
+    settings = labfit.Recipe.resolve(name, data=data).data
+    figures["load the data"] = timed(lambda: load(settings))
+    figures["open the run"] = timed(lambda: labfit.Run(run).shot())
+    return figures
+
+
+def main(part: list[str] | None = None):
+    """--part is start-up, kept, small or large. The last needs Fashion-MNIST."""
+    fashion = DATA / "fashion-mnist"
+    parts = {
+        "start-up": start_up,
+        "kept": lambda: {
+            "digits": kept_rate("digits", None, {}),
+            "fashion-rig": kept_rate("fashion-rig", fashion, {}),
+            "narma10": kept_rate("narma10", None, {"training.steps": 4000}),
+        },
+        "small": lambda: commands("digits", None, 1000),
+        "large": lambda: commands("fashion-rig", fashion, 1_000_000),
+    }
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        return {name: parts[name]() for name in part or parts}
