@@ -39,6 +39,8 @@ def plain_script(rig: RigSettings, samples: int, shots: int) -> float:
 
     units = {name: connect(unit.address) for name, unit in rig.generators.items()}
     scope, leader = connect(rig.scope.address), next(iter(units.values()))
+    for channel in rig.channels.values():
+        units[channel.generator].write(f"ABOR;:INIT{channel.output}:CONT ON")
     codes = (32767 * np.sin(np.arange(samples) / 50)).astype("<i2")
     start = time.perf_counter()
     for _ in range(shots):

@@ -18,9 +18,9 @@ RESOLUTION = 0.05  # mA
 class Ctl200(SerialSource):
     role = "laser"
     baud, off_command = 115200, b"\r\nlason 0\r\n"
+    _fresh = True
 
     def identify(self) -> str:
-        self._ask("errclr")  # connecting anew is the operator's answer to an earlier trip
         return f"Koheron,CTL200,{self._ask('serial')}"
 
     def is_on(self) -> bool:
@@ -37,6 +37,9 @@ class Ctl200(SerialSource):
 
     def set_current(self, amps: float) -> None:
         with self.lock:
+            if self._fresh:  # starting anew is the operator's answer to an earlier trip
+                self._ask("errclr")
+                self._fresh = False
             self._require_no_trip()
             self._set("ilaser", amps * 1000)
             if not self.is_on():

@@ -20,6 +20,9 @@ class Ka3005p(SerialSource):
     def __init__(self, connection: BiasSettings) -> None:
         self.settings, self._quiet_from = connection, 0.0
         super().__init__(connection)
+        if not (connection.driver or re.search(r"KA ?3005 ?P", self.identity)):
+            self.close()
+            raise WrongInstrument(f"{self.address} is {self.identity!r}.")
 
     def identify(self) -> str:
         with self.exchange("*IDN?"):
@@ -30,10 +33,9 @@ class Ka3005p(SerialSource):
                     break
                 while self.port.in_waiting and len(reply) < 100:
                     reply += self.port.read(1)
-        identity = re.sub(r"[^ -~]", "", self.heard(reply).decode("latin-1")).strip()
-        if not (self.settings.driver or re.search(r"KA ?3005 ?P", identity)):
-            raise WrongInstrument(f"{self.address} is {identity!r}.")
-        return identity
+        # Some end with a junk byte, which must not make the same supply look like another.
+        text = self.heard(reply).decode("latin-1")
+        return re.sub(r"[^ -~]", "", re.sub(r"(?s)(V ?\d\.\d|SN:\d{8}).$", r"\1", text)).strip()
 
     def is_on(self) -> bool:
         return bool(self._ask("STATUS?", 1)[0] & OUTPUT_ON)

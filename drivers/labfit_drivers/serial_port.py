@@ -25,7 +25,7 @@ class SerialSource:
         self.lock = threading.RLock()
         self.port: Any = None
         try:
-            self.reconnect()
+            self._open()
             self.identity = self.identify()
         except BaseException:
             self.close()
@@ -41,6 +41,14 @@ class SerialSource:
         raise NotImplementedError
 
     def reconnect(self) -> None:
+        with self.lock:
+            self._open()
+            # USB ports get renumbered. A late reply may come before the identity.
+            if not (identity := self.identify()).endswith(self.identity):
+                self.close()
+                raise Fault(f"{self.address} is now {identity}, and no longer {self.identity}.")
+
+    def _open(self) -> None:
         with self.exchange("opening"):
             self.close()
             self.port = serial.serial_for_url(

@@ -46,7 +46,23 @@ class Trueform(ScpiGenerator):
         self.send("SOUR1:DATA:VOL:CLE")
         return int(self.number("SOUR1:DATA:VOL:FREE?"))
 
+    def load(self, records: Mapping[int, Record], sample_rate: float, leads: bool) -> None:
+        super().load(records, sample_rate, leads)
+        if not leads:
+            self._arm("refused to wait for a trigger")
+
+    def confirm_played(self) -> None:
+        # A follower is armed for one trigger, and refuses to be armed while it still waits for it.
+        if not self._leads:
+            self._arm("missed its trigger. Check the cable from the leader's Ext Trig")
+
+    def _arm(self, failure: str) -> None:
+        self.send(*(f"INIT{n}" for n in self._held))
+        if self.errors():
+            raise self.fault(failure)
+
     def prepare(self, records: Mapping[int, Record], sample_rate: float, leads: bool) -> None:
+        self.send("ABOR")  # or *OPC? would wait for a trigger
         if leads != self._leads:
             self._set_up(leads, min(records))
         for n, record in records.items():
@@ -100,6 +116,7 @@ class Trueform(ScpiGenerator):
             f"{source}:BURS:PHAS": 0,
             f"TRIG{n}:SOUR": "BUS" if self._leads else "EXT",
             f"TRIG{n}:SLOP": "POS",
+            f"INIT{n}:CONT": bool(self._leads),
             f"{source}:BURS:STAT": True,
         }
         self.apply(settings)

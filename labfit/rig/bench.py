@@ -15,7 +15,7 @@ from labfit.events import Control, Notice
 from labfit.rig.errors import BadTrace, Fault, LimitError, RigError
 from labfit.rig.events import Outputs
 from labfit.rig.limits import RAMP_STEPS, Limits, Waveform, ramp, require_within
-from labfit.rig.protocols import Instrument, Instruments, Record, Source, Trace
+from labfit.rig.protocols import Instrument, Instruments, Record, Source, Trace, Witness
 from labfit.rig.ranging import Ranging
 from labfit.rig.safety import Switchboard
 from labfit.rig.settings import RigSettings
@@ -220,6 +220,9 @@ class Bench:
         for label, answer in on.items():
             if not answer.result():
                 raise Fault(f"The {label} was off during the shot. Check its power and interlock.")
+        self._together(
+            u.confirm_played for u in self._generators.values() if isinstance(u, Witness)
+        )
         return trace
 
     def _ramp_laser(self) -> None:

@@ -8,7 +8,7 @@ connection might help and `RigError` if not. Volts are those at the instrument's
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,6 +82,14 @@ class Generator(Source, Protocol):
         """
 
     def fire(self) -> None: ...
+
+
+@runtime_checkable
+class Witness(Protocol):
+    """A generator that knows whether it was triggered. Probe frames cannot show a faint arm."""
+
+    def confirm_played(self) -> None:
+        """After a shot: raise Fault if an output missed the trigger, or else wait for the next."""
 
 
 class Oscilloscope(Instrument, Protocol):

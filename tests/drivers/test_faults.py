@@ -9,6 +9,7 @@ from benchmarks.faults import faulty_run
 from labfit.events import Control, Notice
 from labfit.rig.connect import connect
 from labfit.rig.errors import Fault, RigError
+from labfit.rig.plugins import open_instrument
 from labfit.rig.settings import Connection, Nominal
 
 LINK = ["time-out", "late-reply", "power-cycle"]
@@ -19,6 +20,7 @@ NETWORK = [*LINK, "dropped-connection", "truncated-block", "missed-trigger"]
     ("generator", "scope", "instrument", "kinds"),
     [
         ("trueform", "mso", "awg1", NETWORK),
+        ("trueform", "mso", "awg3", ["missed-trigger"]),
         ("awg5200", "mso", "awg1", NETWORK),
         *(("awg5200", s, "scope", NETWORK) for s in ("mso", "infiniivision", "dho", "ds1000z")),
         ("awg5200", "mso", "laser", LINK),
@@ -82,3 +84,12 @@ def test_a_fault_while_connecting_or_ramping_is_retried_too(serve):
         bench.set_bias(1.5)
         assert bench.instruments.bias.voltage() == 1.5
     assert server.faults.happened.total() == 2
+
+
+@pytest.mark.parametrize("role", ["laser", "bias"])
+def test_another_instrument_on_the_same_port_is_not_taken_over(serve, role):
+    with closing(open_instrument(role, serve().rig.connections[role])) as source:
+        source.reconnect()
+        source.identity = "the one that was there before"
+        with pytest.raises(Fault, match="no longer"):
+            source.reconnect()
