@@ -7,7 +7,7 @@ from labfit.training.learner import Learner, loss_of
 from labfit.training.optimisers import scheduled
 
 
-def spsa(network, dataset, recipe, shots, size=0.003, rate=0.03, share=0.01):
+def spsa(network, dataset, recipe, shots, size=0.01, rate=0.3, share=0.0005):
     """Two shots a step estimate the gradient of everything before the oscilloscope.
 
     The readout is on the host and needs no model, so it gets its exact gradient at `rate`. The

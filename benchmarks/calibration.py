@@ -25,7 +25,9 @@ from labfit.training.plant import open_plant
 from labfit.training.trainer import group_of
 
 FIRST_UNIT = 1000  # units below 100 were used for tuning
-SCRATCH_RATE = 0.01
+# The other methods' best settings on the validation split of unit 0.
+SCRATCH = {"in_loop.pretrain": False, "in_loop.rate": 0.03}
+SPSA = {"network.input_scale": 1.5, "training.weight_decay": 0, "training.loop_rate": 1}
 DRIFT_SHOTS, DRIFT_CHECKS = 10_000, 10
 PARTS = (
     "identification",
@@ -111,12 +113,11 @@ class Study:
             return {"accuracy": self.accuracy(*on), "on_model": labfit.resume(run).score}
 
     def scratch(self, rig):
-        changes = {"in_loop.pretrain": False, "in_loop.rate": SCRATCH_RATE}
-        return {"accuracy": labfit.train(self.recipe, rig, out=False, changes=changes).score}
+        return {"accuracy": labfit.train(self.recipe, rig, out=False, changes=SCRATCH).score}
 
     def spsa(self, rig):
-        with self.network_on(rig) as (plant, network):
-            spsa(network, self.dataset, self.recipe, 10 * self.recipe.in_loop.shots)
+        with self.network_on(rig, changes=SPSA) as (plant, network):
+            spsa(network, self.dataset, plant.recipe, 10 * self.recipe.in_loop.shots)
             return {"accuracy": self.accuracy(plant, network)}
 
     def other_unit(self, rig):
