@@ -23,12 +23,12 @@ from labfit.training.events import Checkpoint
 CHANGES = {
     "network.nodes": 20,
     "network.delays": ["1.3 us", "2.3 us"],
-    "training.steps": 300,
+    "training.steps": 100,
     "training.batch": 16,
-    "training.validations": 30,
-    "in_loop.shots": 60,
-    "in_loop.batch": 64,
-    "in_loop.validations": 10,
+    "training.validations": 10,
+    "in_loop.shots": 20,
+    "in_loop.batch": 128,
+    "in_loop.validations": 4,
 }
 
 
@@ -41,8 +41,7 @@ def main(kills: int = 200, seed: int = 0, rigs: str = "model,sim:bench:1000") ->
     with tempfile.TemporaryDirectory() as folder:
         path, unbroken = Path(folder) / "run.h5", {}
         for rig in names:
-            _work(path, rig, None)  # compiles, if need be
-            path.unlink()
+            runs.train("digits", rig, out=False, changes=CHANGES)  # compiles, if need be
             unbroken[rig] = _child(context, path, rig, None)[2], Run(path).checkpoint()[0]
             path.unlink()
         while counts["files"] < kills:
@@ -123,18 +122,20 @@ def _child(context, path, rig, delay):
 def _work(path, rig, sender):
     class Telling(Control):
         def emit(self, event):
-            super().emit(event)  # the recorder has returned, so the event counts as committed
+            super().emit(event)
+            # By now the recorder has committed the shot before this one, or this checkpoint.
+            while fired and isinstance(event, Shot | Checkpoint):
+                sender.send(("shot", fired.pop()))
             if isinstance(event, Shot):
-                sender.send(("shot", _checksum(event)))
+                fired.append(_checksum(event))
             elif isinstance(event, Checkpoint):
                 sender.send(("step", event.state["step"]))
 
-    control = Telling() if sender else None
-    if sender:
-        # Otherwise most kills would land while compiled code loads, and nothing is written.
-        brief = {"training.steps": 1, "in_loop.shots": 1}
-        runs.train("digits", rig, out=False, changes=CHANGES | brief)
-        sender.send("ready")
+    fired, control = [], Telling()
+    # Otherwise most kills would land while compiled code loads, and nothing is written.
+    brief = {"training.steps": 1, "in_loop.shots": 1, "in_loop.calibrate": False}
+    runs.train("digits", rig, out=False, changes=CHANGES | brief)
+    sender.send("ready")
     if path.exists():
         runs.resume(path, control=control)
     else:

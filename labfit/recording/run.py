@@ -21,6 +21,7 @@ from labfit.rig.events import Shot
 
 Status = Literal["running", "finished", "stopped", "failed", "killed"]
 Columns = dict[str, NDArray[Any]]
+PURPOSES = ("calibration", "training", "evaluation")
 LAST = slice(-1, None)
 
 
@@ -38,7 +39,7 @@ class Run:
     """
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = Path(path).expanduser()
         self.header, self.started, self.versions = read(self.path, _setup)
 
     def __enter__(self) -> Self:
@@ -86,6 +87,8 @@ class Run:
 
     def shot_counts(self) -> Counter[str]:
         """Shots by purpose, with those that calibrating took."""
+        if result := self.result:  # it also counts shots that were fired and not accepted
+            return Counter({purpose: result[f"{purpose}_shots"] for purpose in PURPOSES})
         counts = Counter(self.readings()["purpose"].tolist())
         return counts + Counter(calibration=int(self._columns("calibrations")["shots"].sum()))
 

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 import h5py
+import numba
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -64,16 +65,16 @@ def skeleton(
 def _describe(entry: h5py.Group, header: Header) -> None:
     entry["title"] = _storable(f"{header.recipe_name} on {header.rig}")
     entry["program_name"] = "LabFit"
-    entry["program_name"].attrs["version"] = version("labfit-loop")
+    entry["program_name"].attrs["version"] = labfit = version("labfit-loop")
     entry["start_time"] = now()
     entry["end_time"] = np.array(now(), "S32")
     setup = entry.create_group("setup")
     setup["status"] = np.array("running", "S16")
     setup.update({name: _storable(value) for name, value in asdict(header).items()})
     versions = entry.create_group("versions")
-    versions.update({name: version(name) for name in ("numpy", "numba", "h5py")})
-    versions.update(labfit=version("labfit-loop"))
-    versions.update(python=platform.python_version(), system=platform.platform())
+    versions.update({module.__name__: module.__version__ for module in (np, numba, h5py)})
+    system = f"{platform.system()} {platform.release()} {platform.machine()}"
+    versions.update(labfit=labfit, python=platform.python_version(), system=system)
 
 
 def _storable(value: object) -> object:

@@ -39,7 +39,7 @@ def export(
     no shots, so it gives its first test example, solved on the model.
     """
     check_new(out := Path(out).expanduser(), *SUFFIXES)
-    control, record = control or Control(), Run(Path(run).expanduser())
+    control, record = control or Control(), Run(run)
     if record.header.rig_file or shot is not None:
         chosen, physics = recorded_shot(record, -1 if shot is None else shot)
         signals, x = chosen.signals, sample_x(chosen)

@@ -206,7 +206,7 @@ def _rig(page: Document, trained: Trained) -> None:
             f"{calibration.floor:.2g}. Uncertainties are one standard deviation."
         )
         cells = [(row.name, " ± ".join(row.texts())) for row in calibration.table()]
-        page.table(_side_by_side(cells), (3, 4.4, 3, 4.8), head=False)
+        page.table(_side_by_side(cells), (3.4, 4.4, 3.2, 4.8), head=False)
     else:
         page.text("None was used: the rig was taken to have its nominal values.")
     page.heading("Rig", room=2)

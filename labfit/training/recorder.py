@@ -3,8 +3,11 @@
 import io
 import json
 import time
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +27,10 @@ from labfit.recording.writer import Writer, appending, check_space
 from labfit.rig.events import Shot
 from labfit.training.events import Checkpoint, Finished, Step, Validated
 
-# Deflate manages about 60 MB a second. Below this rate of codes it takes under a tenth of the time.
-COMPRESS_BELOW = 5e6
+# Codes are compressed while they come at fewer bytes a second than this. Deflate manages about
+# 100 MB. A real rig leaves the computer waiting, but a simulated one needs it.
+COMPRESS_BELOW = {"real": 50e6, "simulated": 5e6}
+MAX_PENDING = 16
 
 
 @contextmanager
@@ -67,7 +72,9 @@ def _listening(path: Path) -> Iterator["Recorder"]:
         status = "stopped"
         try:
             writer.set_status("running")
-            yield Recorder(writer)
+            with ThreadPoolExecutor(1, "labfit-record") as thread:
+                yield (recorder := Recorder(writer, thread))
+                recorder.wait()
         except BaseException as error:
             if isinstance(error, Exception) and not isinstance(error, Stopped):
                 status = "failed"
@@ -81,24 +88,45 @@ def _listening(path: Path) -> Iterator["Recorder"]:
 
 
 class Recorder:
-    def __init__(self, writer: Writer) -> None:
-        self.writer, self.step = writer, writer.state["step"]
-        self.keep_every = int(writer.entry["setup/keep_every"][()])
+    """Writes a shot while the next is fired, and is never more than that one shot behind."""
+
+    def __init__(self, writer: Writer, thread: ThreadPoolExecutor) -> None:
+        self.writer, self.thread, self.step = writer, thread, writer.state["step"]
+        self.pending: deque[Future[None]] = deque()
+        setup = writer.entry["setup"]
+        self.keep_every = int(setup["keep_every"][()])
+        self.compress_below = COMPRESS_BELOW["simulated" if setup["simulated"][()] else "real"]
         self.last_shot = time.monotonic()
 
     def __call__(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            # It may come while outputs are being turned off, which nothing may interrupt.
+            # A broken writer speaks up at the next step.
+            self.thread.submit(
+                self.writer.log, "warning" if event.warning else "notice", event.text
+            )
+            return
+        if isinstance(event, Shot):
+            event = replace(event, signals=replace(event.signals, J=event.signals.J.copy()))
+            self.wait()
+        if isinstance(event, Shot | Step | Validated | Calibrated | Checkpoint | Finished):
+            self.pending.append(self.thread.submit(self._write, event, time.monotonic()))
+        if isinstance(event, Checkpoint | Finished) or len(self.pending) > MAX_PENDING:
+            self.wait()
+
+    def wait(self) -> None:
+        """Until all is committed. Raises what went wrong meanwhile."""
+        while self.pending:
+            self.pending.popleft().result()
+
+    def _write(self, event: Event, when: float) -> None:
         match event:
             case Shot():
-                self._shot(event)
+                self._shot(event, when)
             case Step() | Validated():
                 self._point(event)
             case Checkpoint(arrays, state):
                 self.writer.checkpoint(arrays, state)
-            case Notice(text, warning):
-                # A notice may come while outputs are being turned off, which nothing may
-                # interrupt. A broken writer speaks up at the next step.
-                with suppress(LabFitError):
-                    self.writer.log("warning" if warning else "notice", text)
             case Calibrated(calibration):
                 calibration.save(image := io.BytesIO())
                 row = {"image": np.frombuffer(image.getbuffer(), "u1"), "shots": calibration.shots}
@@ -118,7 +146,7 @@ class Recorder:
         self.writer.append(name, row)
         self.step = event.step
 
-    def _shot(self, shot: Shot) -> None:
+    def _shot(self, shot: Shot, when: float) -> None:
         tables, size = self.writer.tables, shot.trace.codes.nbytes
         if not np.can_cast(shot.trace.codes.dtype, tables["shots"].pools["codes"].dtype):
             raise LabFitError(
@@ -128,7 +156,7 @@ class Recorder:
         keep = self.keep_every > 0 and tables["shots"].rows % self.keep_every == 0
         row = as_row(shot, keep) | {"step": self.step}
         row["calibration"] = tables["calibrations"].rows - 1
-        affordable = COMPRESS_BELOW * (time.monotonic() - self.last_shot)
+        affordable = self.compress_below * (when - self.last_shot)
         self.writer.append("shots", row, size <= max(affordable, CHUNK_BYTES["packed pool"]))
         if keep:
-            self.last_shot = time.monotonic()
+            self.last_shot = when

@@ -28,7 +28,8 @@ try:
             resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]),) * 2)
         for n in itertools.count():
             listen(shot(n))
-            print(n + 1, flush=True)
+            if n:
+                print(n, flush=True)  # the shot before is committed by now
             listen(step(n + 1))
             if n % 3 == 0:
                 listen(checkpoint(n + 1))
@@ -77,6 +78,8 @@ def test_a_live_run_is_watched_and_then_killed(path, delay):
                 last = run.shot()
                 np.testing.assert_equal(asdict(last), asdict(shot(last.layout.code)))
             assert run.status == "running"
+            with h5py.File(path, "r", swmr=True) as file:
+                assert file["entry/shots/committed"][()] > last.layout.code
             if not delay:
                 with pytest.raises(LabFitError, match="being written"):
                     run.add_note("too early")

@@ -20,7 +20,7 @@ from labfit.training.events import Finished, Result, Validated
 from labfit.training.recorder import resuming
 
 OUTPUTS = np.arange(24.0).reshape(4, 3, 2)
-RESULT = Result(Path("elsewhere.h5"), "sim:bench", True, "mse", 0.25, 1, 2, 3, 12, 1.5, 100.0)
+RESULT = Result(Path("elsewhere.h5"), "sim:bench", True, "mse", 0.25, 11, 16, 4, 12, 1.5, 100.0)
 
 
 def validated(number):
@@ -29,7 +29,7 @@ def validated(number):
 
 @pytest.mark.parametrize("rate", [0, 1e15], ids=["hurried", "compressed"])
 def test_everything_comes_back_as_it_went_in(record, path, monkeypatch, rate):
-    monkeypatch.setattr(recorder, "COMPRESS_BELOW", rate)
+    monkeypatch.setitem(recorder.COMPRESS_BELOW, "simulated", rate)
     notice = "Vπ → 光 " * 100
     with record() as listen:
         listen(Calibrated(SimpleNamespace(shots=9, save=lambda file: file.write(b"im\0age\0"))))
@@ -38,11 +38,12 @@ def test_everything_comes_back_as_it_went_in(record, path, monkeypatch, rate):
             listen(step(n))
         for event in validated(20), checkpoint(20), Notice(notice, warning=True):
             listen(event)
+        assert Run(path).shot_counts() == {"calibration": 9, "training": 16, "evaluation": 4}
         listen(Finished(RESULT, OUTPUTS, -OUTPUTS))
     run = Run(path)
     assert (run.header, run.status, run.calibration()) == (HEADER, "finished", b"im\0age\0")
     assert run.result == replace(RESULT, run=path).as_json()
-    assert run.shot_counts() == {"calibration": 9, "training": 16, "evaluation": 4}
+    assert run.shot_counts() == {"calibration": 11, "training": 16, "evaluation": 4}
     assert [(line.kind, line.text) for line in run.log()] == [("warning", notice)]
     np.testing.assert_equal(run.test_outputs(), (OUTPUTS, -OUTPUTS))
     np.testing.assert_equal(run.checkpoint(), (checkpoint(20).arrays, checkpoint(20).state))
@@ -53,7 +54,7 @@ def test_everything_comes_back_as_it_went_in(record, path, monkeypatch, rate):
 
 
 def test_slow_shots_are_compressed(record, path, monkeypatch):
-    monkeypatch.setattr(recorder, "COMPRESS_BELOW", 1e15)
+    monkeypatch.setitem(recorder.COMPRESS_BELOW, "simulated", 1e15)
     with record() as listen:
         listen(shot(1, points=1_000_000))
     assert path.stat().st_size < 1_800_000
@@ -191,6 +192,13 @@ def test_an_existing_file_is_never_replaced(record, path):
     assert path.read_text() == "mine"
 
 
+def test_the_writer_is_at_most_one_shot_behind(record, path):
+    with record() as listen:
+        for n in range(10):
+            listen(shot(n))
+            assert len(Run(path).kept_shots()) >= n
+
+
 def test_space_is_checked_first(record, path):
     with pytest.raises(LabFitError, match="too full"), record(expected_bytes=10**18):
         pass
@@ -200,6 +208,7 @@ def test_space_is_checked_first(record, path):
 def test_a_filling_disk_ends_the_run_in_good_order(record, path, monkeypatch):
     with pytest.raises(LabFitError, match="too full"), record() as listen:
         listen(shot(0))
+        listen.wait()
         monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
         listen(Notice("Outputs are off."))
         listen(shot(1))
