@@ -7,8 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from labfit.errors import LabFitError
+from labfit.recording.header import Header
 from labfit.recording.run import Run
 from labfit.training.recipe import Recipe
+
+
+def rig_name(header: Header) -> str:
+    return Path(header.rig).name + " (simulated)" * header.simulated
 
 
 def score_name(metric: str) -> str:
@@ -48,12 +53,11 @@ def list_runs(paths: list[Path], known: list[Entry]) -> list[Entry]:
 def _read(path: Path, stamp: tuple[int, int]) -> Entry:
     run = Run(path)
     header, status, result = run.header, run.status, run.result
-    rig = Path(header.rig).name + " (simulated)" * header.simulated
     score = score_text(header.metric, result[f"test_{header.metric}"]) if result else ""
     outcome = f"{score_name(header.metric)} {score}" if result else ""
     notes = "; ".join(" ".join(note.text.split()) for note in run.notes())
     started = f"{run.started.astimezone():%Y-%m-%d %H:%M}"
-    return Entry(run, status, (path.name, started, rig, status, outcome, notes), stamp)
+    return Entry(run, status, (path.name, started, rig_name(header), status, outcome, notes), stamp)
 
 
 def edits(name: str, recipe: Recipe) -> str:
@@ -67,7 +71,7 @@ def edits(name: str, recipe: Recipe) -> str:
 
 
 def _flat(table: dict[Any, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in table.items():
         if isinstance(value, list) and any(isinstance(item, dict) for item in value):
             value = dict(enumerate(value))

@@ -16,7 +16,7 @@ class Line:
     x: Array
     y: Array
     colour: int = 0
-    style: Literal["solid", "dashed", "dots", "marked"] = "solid"
+    style: Literal["solid", "dashed", "dots", "marked", "wide"] = "solid"
 
 
 def trace_line(trace: Trace) -> Line:

@@ -67,10 +67,10 @@ class Diagram(QFrame):
         on, seen, fit = self.session.outputs.get(self.session.rig), self._reading, self._measured
         state = on if on in ("on", "off") else "state unknown"
         delays = [arm.delay for arm in fit.arms] if fit else rig.loop.delays
-        points = self.session.worker.set_points() if on == "on" else None
-        laser = points.laser if points else rig.laser and rig.laser.current
-        bias = points.bias if points else rig.bias and rig.bias.start
-        listed = ", ".join(f"{delay * 1e6:.3g}" for delay in delays[:3]) + "…" * (len(delays) > 3)
+        points = self.session.worker.opened if on == "on" else None
+        laser = points.laser if points else rig.laser.current if rig.laser else None
+        bias = points.bias if points else rig.bias.start if rig.bias else None
+        listed = [si(delay, "s", 3) for delay in delays[:3]] + ["…"] * (len(delays) > 3)
         return {
             "Laser": ["set by hand"] if laser is None else [si(laser, "A", 3), state],
             "Bias": ["set by hand"] if bias is None else [si(bias, "V", 3), state],
@@ -82,7 +82,7 @@ class Diagram(QFrame):
             + ([f"latency {si(seen.latency, 's', 2)}"] if seen else []),
             "Generators": [si(rig.loop.sample_rate, "S/s"), f"{len(rig.channels)} channels"],
             "Weights": [f"M1 to M{len(delays)}" if len(delays) > 1 else "M1" * len(delays)],
-            "Fibre delays": [f"{listed} µs" if delays else "none"],
+            "Fibre delays": [", ".join(listed[:2]) or "none", ", ".join(listed[2:])],
         }
 
     def paintEvent(self, event: QPaintEvent | None) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
-from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit
+from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSizePolicy
 
 from labfit.settings import Unit, parse_value, si
 
@@ -65,7 +65,7 @@ class Text(QLineEdit):
         kind, unit = core(field.annotation), unit_of(field)
         self._many = get_origin(kind) is tuple
         self._verbatim = (core(get_args(kind)[0]) if self._many else kind) in (str, Path)
-        self._empty = [] if self._many and not is_optional(field) else None
+        self._empty: list[str] | None = [] if self._many and not is_optional(field) else None
         self.setMaxLength(1_000_000)
         self.setMinimumWidth(44)
         self.setAcceptDrops(False)  # a dropped file is for the window to open
@@ -75,6 +75,7 @@ class Text(QLineEdit):
             self.setPlaceholderText("not set")
         else:
             self.setPlaceholderText(si(field.default, unit.symbol) if unit else str(field.default))
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.textChanged.connect(changed)
 
     def get(self) -> Any:

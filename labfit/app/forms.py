@@ -75,7 +75,6 @@ class Rows(QWidget):
         self._grid.setSpacing(3)
         for index, name in enumerate(self._fields):
             self._grid.addWidget(label(name.replace("_", " "), "muted", wrap=True), 0, index)
-            self._grid.setColumnStretch(index, 4 if name == "address" else 1)
         self.add = _small_button("Add a row", "Add a row at the end.", self._append)
         self.setLayout(column(self._grid, self.problem, row(self.add, None)))
 
@@ -103,6 +102,9 @@ class Rows(QWidget):
                 widget.hide()
                 widget.deleteLater()
         self._rows = []
+        for place, name in enumerate(self._fields):
+            texts = [len(str(values.get(name, ""))) for values in rows]
+            self._grid.setColumnStretch(place, max([30 if name == "address" else 7, *texts]))
         for index, values in enumerate(rows):
             editors = {k: _editor(k, field, self._changed) for k, field in self._fields.items()}
             for place, (name, editor) in enumerate(editors.items()):

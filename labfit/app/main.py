@@ -50,7 +50,8 @@ def launch(file: Path | None = None, demo: bool = False) -> int:
                 return app.exec()
             finally:
                 session.close()
-    except Stopped:
+    except Stopped as stopped:
+        print(window.banner.text.text() or stopped, file=sys.stderr)  # it may say what is still on
         return 1
     finally:
         sys.excepthook = sys.__excepthook__

@@ -19,7 +19,7 @@ from labfit.settings import si
 Axis = tuple[str, str]  # a name and an SI unit
 TIME: Axis = ("Time", "s")
 MAX_LEGEND = 6
-MARKS = {"solid": "━", "dashed": "┅", "dots": "●", "marked": "●"}
+MARKS = {"solid": "━", "dashed": "┅", "dots": "●", "marked": "●", "wide": "▬"}
 HOW = "Wheel: zoom. Drag: pan. Click: set a cursor. Double-click: show all. Right-click: save."
 
 
@@ -33,6 +33,9 @@ class Plot(QFrame):
         self.pending: Callable[[], None] | None = None
         self.drawn = 0.0
         self.group = [self]  # the plots that share this one's x axis
+        self.true_x: Callable[[float], float] = float  # undoes any stretching of the x axis
+        self.may_be_log = False  # for values that fall by decades
+        self._log = False
         self.zoom: tuple[float, float] | None = None
         self.title, self.legend = label(title, "title"), QLabel()
         self.title.setToolTip(tip(HOW))
@@ -66,6 +69,7 @@ class Plot(QFrame):
         self.cursor_line.hide()
         self.mark_line.hide()
         self.item.hideButtons()
+        self.item.layout.setContentsMargins(0, 6, 6, 0)  # room for the outermost tick labels
         self.item.getAxis("left").setWidth(52)
         self.view.setMouseEnabled(x=True, y=False)
         self.view.setAutoVisible(y=True)
@@ -80,9 +84,14 @@ class Plot(QFrame):
         self.axes = x, y
         for side, (name, unit) in ("bottom", x), ("left", y):
             axis = self.item.getAxis(side)
-            axis.enableAutoSIPrefix(unit in ("s", "V", "Hz"))
-            axis.setLabel(html.escape(name), unit or None, color=theme.current.muted)
+            # Turning prefixes off would leave the last scale in force; an empty range does not.
+            ranges = ((0, np.inf),) if unit in ("s", "V", "Hz") else ()
+            colour = theme.current.muted
+            axis.setLabel(html.escape(name), unit, siPrefixEnableRanges=ranges, color=colour)
             axis.showLabel(bool(name))
+            axis.updateAutoSIPrefix()
+        if x[0]:
+            self.item.getAxis("bottom").setHeight(2 * self.fontMetrics().height() + 4)
 
     def restyle(self) -> None:
         colours, font = theme.current, self.font()
@@ -126,6 +135,11 @@ class Plot(QFrame):
             min(float(np.nanmin(line.x)) for line in lines),
             max(float(np.nanmax(line.x)) for line in lines),
         )
+        values = np.concatenate([line.y for line in lines]) if self.may_be_log else np.zeros(0)
+        values = values[np.isfinite(values)]
+        if (log := bool(values.size and values.max() > 30 * values.min() > 0)) != self._log:
+            self._log = log
+            self.item.setLogMode(y=log)
         dotted = any(line.style in ("dots", "marked") for line in lines)
         self.view.setXRange(*span, padding=0.03 if dotted and not self.zoom else 0)
         columns = max(round(self.canvas.width() * self.devicePixelRatioF()), 500)
@@ -136,11 +150,11 @@ class Plot(QFrame):
     def show_canvas(self, shown: bool) -> None:
         self._pages.setCurrentIndex(int(shown))
 
-    def mark_cycles(self, period: float, cycles: int, start: float = 0) -> None:
+    def mark_cycles(self, period: float, cycles: int) -> None:
         """Shade every other cycle."""
         path = QPainterPath()
         for cycle in range(1, cycles if cycles <= 400 else 0, 2):
-            path.addRect(QRectF(start + cycle * period, 0, period, 1))
+            path.addRect(QRectF(cycle * period, 0, period, 1))
         self._bands.setPath(path)
 
     def zoom_to(self, span: Sequence[float] | None) -> None:
@@ -156,9 +170,11 @@ class Plot(QFrame):
         def text(value: float, axis: Axis) -> str:
             return si(value, axis[1]) if axis[1] else f"{value:.4g}"
 
+        y = 10**y if self._log else y
         if self.mark_line.isVisible():
-            return f"Δ {text(x - self.mark_line.value(), self.axes[0])}, {text(y, self.axes[1])}"
-        return f"{text(x, self.axes[0])}, {text(y, self.axes[1])}"
+            apart = self.true_x(x) - self.true_x(self.mark_line.value())
+            return f"Δ {text(apart, self.axes[0])}, {text(y, self.axes[1])}"
+        return f"{text(self.true_x(x), self.axes[0])}, {text(y, self.axes[1])}"
 
     def leaveEvent(self, event: object) -> None:
         for plot in self.group:
@@ -195,14 +211,16 @@ class Plot(QFrame):
 
 
 def _look(line: Line, points: int, thinned: bool) -> dict[str, Any]:
-    """Qt draws wide lines and symbols slowly, so only short curves get them."""
+    """Qt is slow to smooth wide lines and to draw symbols, so many dots become a line."""
     colour, short = theme.current.curve(line.colour), points <= 300
     dots = line.style in ("dots", "marked") and points <= (600 if line.style == "dots" else 60)
     dashes = Qt.PenStyle.DashLine if line.style == "dashed" else Qt.PenStyle.SolidLine
-    pen = pg.mkPen(colour, width=1, style=dashes)
+    wide = line.style == "wide" or line.style == "dots"
+    pen = pg.mkPen(theme.current.pale(line.colour), width=3) if wide else None
+    pen = pen or pg.mkPen(colour, width=1, style=dashes)
     return {
         "pen": None if dots and line.style == "dots" else pen,
-        "antialias": not thinned,
+        "antialias": not (thinned or wide),
         "symbol": "o" if dots else None,
         "symbolSize": 5 if short else 3,
         "symbolPen": None,

@@ -15,7 +15,7 @@ from labfit.training.preview import Preview
 from labfit.training.recipe import Recipe
 
 HINT = "Working out the preview…"
-ROWS, COLUMNS, NODES_DRAWN = 20, 12, 16
+ROWS, COLUMNS, NODES_DRAWN = 30, 12, 16
 
 
 class Previews(QTabWidget):
@@ -56,7 +56,7 @@ class Previews(QTabWidget):
         self.clear_all("This network has no feedback")
         self._show_data(preview.dataset)
         if preview.signals:
-            limits = recipe.network.max_bias, recipe.network.max_weight
+            limits = recipe.network.max_bias, preview.max_weight
             self.signals.show_example(preview.signals, limits=limits)
         if (hidden := preview.hidden) is not None:
             self.matrix.pending = lambda: self.matrix.set_matrix(hidden)
@@ -73,9 +73,8 @@ class Previews(QTabWidget):
         inputs, targets = train.inputs[:ROWS], unscaled(schema, train.targets[:ROWS])[:, -1]
         if schema.image:
             images = inputs[:, 0].reshape(-1, *schema.image) - inputs.min()
-            sheet = np.vstack(
-                [np.hstack(list(half)) for half in np.split(images[: len(images) // 2 * 2], 2)]
-            )
+            grid = np.resize(images, (3, ROWS // 3, *schema.image))
+            sheet = grid.swapaxes(1, 2).reshape(3 * schema.image[0], -1)
             plot.set_axes(("Pixel", ""), ("Pixel", ""))
             plot.pending = lambda: plot.set_matrix(sheet)
         else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from labfit.app.session import Session
 from labfit.data.dataset import Schema
-from labfit.events import Control, Event
+from labfit.events import Control, Event, Notice
 from labfit.recording.run import Columns, Run
 from labfit.rig.bench import Bench
 from labfit.training import runs
@@ -71,11 +71,11 @@ def _start(
             if isinstance(event, Started) and event.path:
                 run = Run(event.path)
                 schema = Schema.model_validate_json(run.header.schema)
-                control.emit(
-                    Begun(run, recipe, schema, *map(run.curve, ("training", "validation")))
-                )
+                curves = run.curve("training"), run.curve("validation")
+                control.emit(Begun(run, recipe, schema, *curves))
 
         control.check()
+        control.emit(Notice(f"{title} on {Path(rig).name}."))
         with control.listening(introduce):
             if rig == "model":
                 session.worker.release()

@@ -42,7 +42,7 @@ class Scrubber(QWidget):
         self.slider.setToolTip(tip("The shots whose traces were kept. Arrow keys step through."))
         self.example.setToolTip(tip("Which example of the shot's mini-batch is shown."))
         self.caption = label(style="muted")
-        self.caption.setMinimumWidth(190)
+        self.caption.setMinimumWidth(330)
         self.signals, self.trace = SignalPlots(3, HINT), Plot("Whole shot", TIME, ("Detector", "V"))
         plots = split("runs/shots", {self.signals: 62, self.trace: 38})
         parts = label("Shot"), self.slider, self.caption, label("Example"), self.example
@@ -93,7 +93,7 @@ class Scrubber(QWidget):
             self._clear(sentence(frame))
         elif run is self.run:
             self.number, shot, signals, responses = frame
-            self.caption.setText(f"{self.number:,} of 0 to {self._kept[-1]:,}: {shot.purpose}")
+            self.caption.setText(f"{self.number:,} ({shot.purpose}) of {run.path.stem[-40:]}")
             self.example.setMaximum(shot.signals.batch - 1)
             self.signals.show_example(signals, responses)
             self.trace.draw(lambda: [trace_line(shot.trace)])

@@ -99,14 +99,18 @@ class Session(QObject):
         if self.busy:
             raise LabFitError(f"LabFit is busy: {self.jobs[0].title}. Wait, or press STOP.")
 
-    def allow(self, rigs: list[str], then: Callable[[], None]) -> None:
-        """Call `then` if these rigs may be driven. Real hardware needs a yes, once a file."""
+    def unconfirmed(self, rigs: list[str]) -> list[RigSettings]:
+        """The real ones, as their files are now, that the operator has not yet agreed to drive."""
         for rig in filter(is_file, rigs):
             if rig == self.rig and self.rig_unsaved:
                 raise LabFitError("The rig has changes that are not saved. Save it, or reopen it.")
             self._files[rig] = RigSettings.read(Path(rig))
         real = [self._files[rig] for rig in dict.fromkeys(rigs) if self.is_real(rig)]
-        if not (new := [settings for settings in real if settings not in self._allowed]):
+        return [settings for settings in real if settings not in self._allowed]
+
+    def allow(self, rigs: list[str], then: Callable[[], None]) -> None:
+        """Call `then` at once, or after a yes if real hardware would be driven."""
+        if not (new := self.unconfirmed(rigs)):
             then()
             return
 

@@ -1,5 +1,6 @@
 """One example's signals over a shared time axis."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,7 @@ from labfit.app.widgets import column
 from labfit.network.signals import Array, Signals
 
 MAX_ARMS = 6  # more curves than this cannot be told apart
+MAX_CYCLES = 4  # of a long frame, the last ones are in view at first
 
 
 class SignalPlots(QWidget):
@@ -32,7 +34,7 @@ class SignalPlots(QWidget):
         link(*self.plots)
         self.setLayout(layout := column(*self.plots))
         for index in range(count):
-            layout.setStretch(index, 5 if index == count - 1 else 4)
+            layout.setStretch(index, 11 if index == count - 1 else 9)
 
     def clear(self, hint: str = "") -> None:
         for plot in self.plots:
@@ -63,15 +65,23 @@ class SignalPlots(QWidget):
             acts = clock.support(shown.delays)[:, None] & (shown.layer_of_cycle() >= 0)[:, None]
             M = np.where(acts, shown.on_cells()[2], np.nan)
             lines = [held(f"M{d + 1}", arm, clock.cell, d) for d, arm in enumerate(M)]
+            if limits:  # each support as a bar below the lower limit
+                for d, arm in enumerate(acts):
+                    level = np.where(arm, -(limits[1] or 1) * (1.12 + 0.08 * d), np.nan)
+                    lines.append(replace(held("", level, clock.cell, d), style="wide"))
+                lines.append(Line("support", np.zeros(1), np.zeros(1), -1, "wide"))
             return lines + bounds(1, "limit")
 
         def sampled(curves: dict[str, Array], first: int) -> list[Line]:
             t = clock.cell * (np.arange(clock.cells * clock.cycles) + 0.5)
             lines = [Line(k, t, y.ravel(), first + i) for i, (k, y) in enumerate(curves.items())]
-            return lines[::-1]  # the first lies on top
+            return [replace(line, style="wide") for line in lines[1:]] + lines[:1]  # it lies on top
 
+        if clock.cycles > MAX_CYCLES and not any(p.lines or p.pending for p in self.plots):
+            self.plots[0].zoom_to((duration - MAX_CYCLES * clock.period, duration))
         errors = {} if error is None else {"": error}
-        makers = drives, weights, partial(sampled, responses or {}, 0), partial(sampled, errors, 3)
+        makers: list[Callable[[], list[Line]]] = [drives, weights]
+        makers += [partial(sampled, responses or {}, 0), partial(sampled, errors, 3)]
         for plot, lines in zip(self.plots, makers, strict=False):
             plot.mark_cycles(clock.period, clock.cycles)
             plot.draw(lines)

@@ -29,6 +29,11 @@ class Theme:
         """A negative index is the neutral colour."""
         return self.muted if index < 0 else self.curves[index % len(self.curves)]
 
+    def pale(self, index: int) -> QColor:
+        """For a wide curve that lies under another."""
+        both = zip(QColor(self.curve(index)).getRgb(), QColor(self.card).getRgb(), strict=True)
+        return QColor(*(round(0.55 * (a or 0) + 0.45 * (b or 0)) for a, b in both))
+
 
 LIGHT = Theme(
     "#eef1f4", "#ffffff", "#ffffff", "#cdd4db", "#1b232b", "#5a6672", "#0072b2", "#ffffff",
@@ -52,14 +57,14 @@ QToolTip { background: $card; color: $text; border: 1px solid $border; padding: 
 #problem { color: $bad; }
 #banner { background: $bad_tint; border: 1px solid $bad; border-radius: 6px; }
 #rail { background: $card; border: none; border-right: 1px solid $border; outline: none; }
-#rail::item { padding: 11px 10px; border-left: 3px solid transparent; }
+#rail::item { padding: 0 10px; border-left: 3px solid transparent; }
 #rail::item:selected { background: $tint; color: $text; border-left: 3px solid $accent; }
 #badge { border-radius: 4px; padding: 5px 10px; font-weight: 700; border: 1px solid $border; }
 #badge[state="simulated"] { background: #0072b2; color: white; border-color: #0072b2; }
 #badge[state="real"], #badge[state="unsure"] { background: #b8330a; color: white; }
 #badge[state="on"] { background: #f5b81f; color: black; border-color: #c98f00; }
 #badge[state="off"], #badge[state="unknown"] { color: $muted; }
-#button, #primary { border: 1px solid $border; border-radius: 4px; padding: 4px 8px; }
+#button, #primary { border: 1px solid $border; border-radius: 4px; padding: 4px 4px; }
 #button { background: $card; }
 #button:hover, #button:focus, #primary:focus { background: $tint; color: $text; }
 #primary { background: $accent; color: $on_accent; border-color: $accent; font-weight: 600; }
@@ -70,6 +75,7 @@ QToolTip { background: $card; color: $text; border: 1px solid $border; padding: 
 QLineEdit { background: $field; border: 1px solid $border; border-radius: 3px; padding: 2px 3px; }
 QLineEdit:focus { border-color: $accent; }
 QLineEdit[state="wrong"] { border-color: $bad; background: $bad_tint; }
+QCheckBox::indicator:unchecked { background: $field; border: 1px solid $muted; }
 QProgressBar { background: $window; border: none; border-radius: 3px; max-height: 6px; }
 QProgressBar::chunk { background: $accent; border-radius: 3px; }
 QTabWidget::pane { border: none; border-top: 1px solid $border; }
@@ -88,6 +94,8 @@ QSplitter::handle { background: transparent; }
 
 def apply(app: QApplication, choice: str) -> None:
     global current
+    if not app.styleSheet():
+        app.setStyle("Fusion")  # the native styles ignore parts of a palette
     hints = app.styleHints()
     system_dark = hints is not None and hints.colorScheme() == Qt.ColorScheme.Dark
     current = t = DARK if choice == "Dark" or (choice == "System" and system_dark) else LIGHT

@@ -115,10 +115,9 @@ def split(name: str, parts: dict[QWidget, int], down: bool = False) -> QSplitter
     made.setObjectName(name)
     made.setChildrenCollapsible(False)
     made.setHandleWidth(GAP)
-    for index, (part, size) in enumerate(parts.items()):
+    for part in parts:
         made.addWidget(part)
-        made.setStretchFactor(index, size)
-    made.setSizes([4 * size for size in parts.values()])
+    made.setSizes([100 * size for size in parts.values()])
     return made
 
 

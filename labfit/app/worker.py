@@ -12,7 +12,7 @@ from labfit.events import Control, Event, Listener, Progress
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
 from labfit.rig.events import Outputs, Reading, Shot
-from labfit.rig.settings import Nominal
+from labfit.rig.settings import Nominal, RigSettings
 from labfit.training.events import Checkpoint, Snapshot
 from labfit.training.hands import Played
 
@@ -55,12 +55,6 @@ class Connected(Event):
     capacity: int
 
 
-@dataclass(frozen=True)
-class SetPoints:
-    bias: float | None
-    laser: float | None
-
-
 class Inbox:
     """Events that wait for the window. Of the large and frequent kinds only the latest waits."""
 
@@ -89,18 +83,19 @@ class Worker:
 
     def __init__(self, name: str, listener: Listener) -> None:
         self.held: str | None = None  # the rig that is open
+        self.opened: Bench | None = None  # other threads may only read its set points
         self._listener = listener
         self._thread = ThreadPoolExecutor(1, name)
         self._controls: list[Control] = []  # of the jobs that have not ended
         self._stack, self._link = ExitStack(), Control()
-        self._open: tuple[Bench, Nominal] | None = None
+        self._built_for: Nominal | None = None
 
     def submit(self, job: Job) -> None:
         self._controls.append(job.control)
         self._thread.submit(self._run, job)
 
     def brake(self) -> Callable[[], None]:
-        """What stops today's jobs and turns outputs off. Any thread may call it; it may block."""
+        """What stops the present jobs and turns outputs off. It may block its caller."""
         controls = [*self._controls, self._link]
 
         def stop() -> None:
@@ -114,22 +109,22 @@ class Worker:
         self._thread.shutdown()
 
     def bench(self, rig: str, nominal: Nominal) -> Bench:
-        """For a job: the open rig. A simulated bench is built anew for another loop."""
-        if self._open:
-            bench, built_for = self._open
-            if rig == self.held and not self._link.stopped and (bench.path or nominal == built_for):
-                return bench
+        """For a job: the open rig. It is reopened if its file or simulated loop has changed."""
+        same = nominal == self._built_for
+        bench = self.opened if rig == self.held and not self._link.stopped else None
+        if bench and (RigSettings.read(bench.path) == bench.settings if bench.path else same):
+            return bench
         self.release()
-        self._link = Control([self.watcher(rig)])
+        self._link = Control([self._listener, self.watcher(rig)])
         bench = self._stack.enter_context(connect(rig, nominal, self._link))
-        self._open, self.held = (bench, nominal), rig
+        self.opened, self._built_for, self.held = bench, nominal, rig
         self._listener(Connected(rig, bench.capacity))
         self._listener(Switched(rig, bool(bench.retry(bench.left_on))))
         return bench
 
     def release(self) -> None:
         """For a job: turn the open rig off, and let go of it."""
-        rig, self._open = self.held, None
+        rig, self.opened = self.held, None
         try:
             self._stack.close()
             if rig:
@@ -137,13 +132,9 @@ class Worker:
         finally:
             self.held = None
 
-    def set_points(self) -> SetPoints | None:
-        """Of the open rig, whose bias a run moves to follow drift."""
-        return SetPoints(held[0].bias, held[0].laser) if (held := self._open) else None
-
     def watcher(self, rig: str) -> Listener:
         """Tells the window whose outputs have changed."""
-        return lambda e: self._listener(Switched(rig, e.on) if isinstance(e, Outputs) else e)
+        return lambda e: self._listener(Switched(rig, e.on)) if isinstance(e, Outputs) else None
 
     def _run(self, job: Job) -> None:
         result = error = None

@@ -34,6 +34,7 @@ class Preview:
     hidden: Array | None  # the equivalent network's weights from one cycle's nodes to the next's
     budget: Budget
     capacity: int | None  # the instruments' memory in samples, if it is known
+    max_weight: float  # the limit on |M_d|, of the recipe and of the rig's channels together
     host_seconds: float  # to train on the model or the twin
 
     def seconds(self, shot_rate: float) -> float:
@@ -90,9 +91,12 @@ def preview(recipe: Recipe, rig: RigSettings | None, capacity: int | None = None
         signals = example_signals(network, dataset, 0)
         layers = weight_matrices(network, min(recipe.network.nodes, MATRIX_NODES))["hidden"]
         hidden = layers[0] if len(layers) else None
+    arms = [rig.channels[name] for name in rig.arms] if rig else []
+    reaches = [min(arm.max - arm.rest, arm.rest - arm.min) / arm.volts_per_weight for arm in arms]
+    limit = min([recipe.network.max_weight, *reaches])
     steps = recipe.training.steps if not bench or recipe.in_loop.pretrain else 0
     seconds = steps * _step_seconds(recipe, network, dataset)
-    return Preview(dataset, network.size, signals, hidden, budget, capacity, seconds)
+    return Preview(dataset, network.size, signals, hidden, budget, capacity, limit, seconds)
 
 
 def _step_seconds(recipe: Recipe, network: Network, dataset: Dataset) -> float:

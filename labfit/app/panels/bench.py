@@ -61,7 +61,7 @@ class BenchPanel(Panel):
             add("Play", "Play again and again.", self.play, self.can_drive, style="primary"),
             add("Play once", "Play one shot.", lambda: self._start(True), self.can_drive),
             add("Hold", "Stop playing. The laser stays on.", self._playing.clear, self._at_work),
-            add("Outputs off", "Turn the laser, the bias and the generators off.", session.stop),
+            add("Turn off", "Turn the laser, bias and generators off.", session.stop, self._mine),
         ]
         trace = add("Open trace…", "Show a CSV file that an oscilloscope saved.", self._open)
         self.keep = add(
@@ -114,6 +114,9 @@ class BenchPanel(Panel):
 
         self.session.errand(lambda: read_trace(path), show)
 
+    def simulated(self) -> bool:
+        return super().simulated() and bool(self.drive.lines)  # a file's trace has no drive
+
     def showEvent(self, event: object) -> None:
         self._offer()
 
@@ -139,6 +142,9 @@ class BenchPanel(Panel):
     def _at_work(self) -> bool:
         return [job.title for job in self.session.jobs] == [TITLE]
 
+    def _mine(self) -> bool:
+        return self.can_drive() or self._at_work()
+
     def _give_up(self) -> None:
         self._playing.clear()
         self._wanted.clear()
@@ -156,10 +162,10 @@ class BenchPanel(Panel):
     def _offer(self) -> None:
         if not self.isVisible():
             return
-        rig, now = self.session.settings_of(self.session.rig), self.session.worker.set_points()
+        rig, now = self.session.settings_of(self.session.rig), self.session.worker.opened
         bias, laser = (rig.bias, rig.laser) if rig else (None, None)
-        self.bias.setEnabled(bool(bias) and (self.idle() or self._at_work()))
-        self.laser.setEnabled(bool(laser) and (self.idle() or self._at_work()))
+        self.bias.setEnabled(bool(bias) and self._mine())
+        self.laser.setEnabled(bool(laser) and self._mine())
         if self.idle() or not self.bias.limits.text():
             self.bias.offer(None)
             self.laser.offer(None)

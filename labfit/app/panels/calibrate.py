@@ -35,9 +35,10 @@ class CalibratePanel(Panel):
             box.setPlaceholderText("none yet")
         self.values = Table(("Parameter", "Value", "± 1σ"), "No calibration yet")
         self.fit = Plot("Fit", TIME, ("x", ""), HINT)
-        self.residual = Plot("Residual", TIME, ("Measured − model", ""), "No calibration yet")
+        self.residual = Plot("Residual", TIME, ("Residual", ""), "No calibration yet")
         self.arms = Plot("Weight modulators", ("Drive", "V"), ("M", ""), "No calibration yet")
         self.trend = Plot("History", ("Since the first", "h"), ("", ""), "No calibration yet")
+        self.trend.item.getAxis("left").setWidth(76)  # for values that differ in the fifth digit
         link(self.fit, self.residual)
         add = self.commands.add
         buttons = [
@@ -48,7 +49,7 @@ class CalibratePanel(Panel):
             add("Save calibration…", "Write it to a new file.", self._save, lambda: self.history),
         ]  # fmt: skip
         lower = holder(row(self.arms, self.trend))
-        right = split("calibrate/right", {self.fit: 36, self.residual: 30, lower: 34}, down=True)
+        right = split("calibrate/right", {self.fit: 36, self.residual: 28, lower: 36}, down=True)
         body = split("calibrate", {self.values: 32, right: 68})
         top = row(*buttons, label("Made"), self.which, None, label("Shot"), self.shot)
         self.setLayout(column(top, self.status, body, grow=body))
@@ -75,6 +76,9 @@ class CalibratePanel(Panel):
     def add(self, calibration: Calibration) -> None:
         others = [each for each in self.history if each.created != calibration.created]
         self._set_history([*others[-KEPT:], calibration])
+
+    def simulated(self) -> bool:
+        return bool(self.history) and self.shown.simulated
 
     def take(self, event: Event) -> None:
         if isinstance(event, Calibrated) and self.session.active_rig == self.session.rig:

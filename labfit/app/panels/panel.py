@@ -71,5 +71,9 @@ class Panel(QWidget):
     def can_drive(self) -> bool:
         return self.idle() and self.session.rig != "model"
 
+    def simulated(self) -> bool:
+        """Whether the plots show simulated data."""
+        return not self.session.is_real(self.session.rig)
+
     def take(self, event: Event) -> None:
         """Each event, on the window's thread."""

@@ -119,14 +119,14 @@ class QueuePanel(Panel):
         # A simulated bench starts afresh for each run, so that the run can be repeated.
         details = {"done": self._finished, "failed": self._failed, "keep_on": is_file(item.rig)}
         try:
+            if session.unconfirmed([item.rig]):
+                raise RigError("The rig file has changed since the queue began. Try the run again.")
             if item.run and Path(item.run).exists():
                 running.resume(session, Path(item.run), **details)
             else:
                 running.train(
                     session, item.name, Recipe.from_toml(item.recipe), item.rig, **details
                 )
-            if not session.busy:
-                raise RigError("Its rig file has changed since you agreed to drive it.")
         except Exception as error:
             self._failed(error)
             return

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from PyQt6.QtWidgets import QSpinBox, QStackedWidget, QTabWidget
+from PyQt6.QtWidgets import QPlainTextEdit, QSpinBox, QStackedWidget, QTabWidget
 
 from labfit.app.choosers import rig_chooser
 from labfit.app.diagram import Diagram
@@ -47,12 +47,17 @@ def blank_rig() -> dict[str, Any]:
     return {"loop": Nominal().as_written(), "generators": generators, "channels": channels}
 
 
+def _addresses(rig: RigSettings) -> set[str]:
+    return {connection.address for connection in rig.connections.values()}
+
+
 class RigPanel(Panel):
     title, purpose = "Rig", "Choose a simulated bench, or describe and check your own."
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.file: Path | None = None  # that the form was loaded from
+        self._loaded: RigSettings | None = None
         self.findings: list[Finding] = []
         self.form = Form(RigSettings, hidden=("format", "simulated"))
         self.form.edited.connect(self._edited)
@@ -66,15 +71,16 @@ class RigPanel(Panel):
         self.pages = QStackedWidget()
         self.pages.addWidget(card(column(*texts, label(NEXT, "muted", wrap=True), None)))
         self.pages.addWidget(self.form)
-        self.results = Table(("", "Part", "Finding"), "Press Check to test each part of the rig.")
-        self.results.setWordWrap(True)
+        self.results = QPlainTextEdit()
+        self.results.setReadOnly(True)
+        self.results.setPlaceholderText("Press Check to test each part of the rig.")
         self.found = Table(("Address", "What it is"), "Press Search to look for instruments.")
         self.found.itemActivated.connect(lambda: session.guarded(self._use_address))
         self.lists = QTabWidget()
         self.lists.addTab(self.results, "Check")
         self.lists.addTab(self.found, "Instruments found")
         self.diagram, self.status = Diagram(session), Elided("muted")
-        add, editing = self.commands.add, lambda: self.pages.currentIndex() and self.idle()
+        add, editing = self.commands.add, self._editing
         buttons = [
             add("New rig", "Describe a bench of your own.", self.new, self.idle),
             add("Open rig…", "Open a rig file.", self._open, self.idle),
@@ -93,8 +99,8 @@ class RigPanel(Panel):
             ),
         ]  # fmt: skip
         self.found.itemSelectionChanged.connect(self.commands.refresh)
-        right = split("rig/right", {self.diagram: 52, self.lists: 48}, down=True)
-        body = split("rig", {self.pages: 57, right: 43})
+        right = split("rig/right", {self.diagram: 48, self.lists: 52}, down=True)
+        body = split("rig", {self.pages: 56, right: 44})
         top = row(label("Rig"), rig_chooser(session), *buttons, self.status, grow=self.status)
         self.setLayout(column(top, body, grow=body))
         session.rig_chosen.connect(self._show_rig)
@@ -110,7 +116,10 @@ class RigPanel(Panel):
 
     def save(self, path: Path) -> None:
         self.session.require_idle()
-        save_settings(self.session, self.form.read(), path)
+        settings, old = self.form.read(), self.session.settings_of(self.session.rig)
+        if old and _addresses(old) != _addresses(settings):  # no longer the emulators' file
+            settings = settings.changed({"simulated": False})
+        save_settings(self.session, settings, path)
         self.session.choose_rig(str(path))
 
     def check(self) -> None:
@@ -125,7 +134,9 @@ class RigPanel(Panel):
 
         def done(findings: list[Finding]) -> None:
             wrong = sum(not finding.ok for finding in findings)
-            verdict = f"The check found {wrong} to fix." if wrong else "The check found all well."
+            verdict = (
+                f"The check found {wrong} to fix." if wrong else "The check found nothing to fix."
+            )
             self.status.setText(verdict)
             session.log(verdict, warning=bool(wrong))
 
@@ -142,10 +153,14 @@ class RigPanel(Panel):
         if isinstance(event, Finding):
             self._list([*self.findings, event])
 
+    def _editing(self) -> bool:
+        return self.pages.currentWidget() is self.form and self.idle()
+
     def _list(self, findings: list[Finding]) -> None:
         self.findings = findings
-        rows = [("✓" if f.ok else "▲ Fix", f.subject, f.text) for f in findings]
-        self.results.fill(rows)
+        wrong_first = sorted(findings, key=lambda finding: finding.ok)
+        rows = (f"{'✓' if f.ok else '▲ FIX'}  {f.subject}: {f.text}" for f in wrong_first)
+        self.results.setPlainText("\n".join(rows))
         self.lists.setCurrentWidget(self.results)
 
     def _show_rig(self) -> None:
@@ -156,6 +171,7 @@ class RigPanel(Panel):
         self._list([])
         if self.file and (settings := self.session.settings_of(rig)):
             self.form.load(settings.as_written())
+            self._loaded = self.form.read()
             return
         parts = rig.split(":")
         self.name.setText(rig)
@@ -173,7 +189,7 @@ class RigPanel(Panel):
         with suppress(SettingError):
             settings = self.form.read()
         if self.file:
-            self.session.rig_unsaved = settings != self.session.settings_of(self.session.rig)
+            self.session.rig_unsaved = settings != self._loaded
         unsaved = "Not saved yet." * (self.session.rig_unsaved or not self.file)
         self.status.setText(unsaved if settings else "Complete the tabs marked ▲, then save.")
 

@@ -59,6 +59,7 @@ class RunsPanel(Panel):
         self.loss = Plot("Training loss", ("Step", ""), ("Loss", ""), HINT)
         self.score = Plot("Validation", ("Step", ""), ("Score", ""), HINT)
         link(self.loss, self.score)
+        self.loss.may_be_log = True
         self.settings, self.log = Table(("Setting",), HINT), Table(("Time", "Kind", "Text"), HINT)
         self.scrubber = Scrubber(session)
         add, one = self.commands.add, lambda: len(self.chosen()) == 1
@@ -82,6 +83,9 @@ class RunsPanel(Panel):
 
     def chosen(self) -> list[Entry]:
         return [self.entries[index] for index in self.table.chosen()]
+
+    def simulated(self) -> bool:
+        return any(entry.run.header.simulated for entry in self.chosen())
 
     def open(self, path: Path) -> None:
         self._opened.append(path.resolve())
@@ -131,12 +135,13 @@ class RunsPanel(Panel):
         self.scrubber.show_run(None, [])
         for view in self.loss, self.score, self.settings, self.log:
             view.clear()
+        self.settings.hint = self.log.hint = HINT
 
     def _show(self, details: Details) -> None:
         if (entries := details.entries) != self.chosen():
             return
         names, metric = [entry.run.path.stem for entry in entries], entries[0].run.header.metric
-        short = [f"{n}: …{name[-6:]}" for n, name in enumerate(names, 1)]
+        short = [name if len(names) < 3 else f"{name[:5]}…{name[-6:]}" for name in names]
         losses, scores = [], []
         for k, (training, validation) in enumerate(details.curves):
             losses.append(Line(short[k], training["step"] * 1.0, training["loss"], k))
@@ -146,6 +151,7 @@ class RunsPanel(Panel):
                 )
         self.loss.draw(lambda: losses)
         self.score.set_axes(("Step", ""), (score_name(metric), ""))
+        self.score.may_be_log = metric != "accuracy"
         self.score.draw(lambda: scores)
         every = [entry.settings() for entry in entries]
         keys = dict.fromkeys(key for each in every for key in each)
@@ -154,6 +160,7 @@ class RunsPanel(Panel):
         self.settings.setHeaderLabels(["Setting that differs" if names[1:] else "Setting", *names])
         self.settings.fill(each for each in rows if not names[1:] or len(set(each[1:])) > 1)
         self.settings.hint = "These runs have the same settings." if names[1:] else HINT
+        self.log.hint = f"{names[0]} has no notes or messages."
         self.log.fill(
             (f"{line.time.astimezone():%Y-%m-%d %H:%M:%S}", line.kind, line.text)
             for line in reversed(details.log)

@@ -2,15 +2,17 @@
 
 import time
 from collections import defaultdict, deque
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PyQt6.QtWidgets import QGridLayout
 
 from labfit.app import running
-from labfit.app.archive import score_name, score_text
+from labfit.app.archive import rig_name, score_name, score_text
 from labfit.app.choosers import recipe_chooser, rig_chooser
 from labfit.app.curves import Line, Series, trace_line
+from labfit.app.learning import STEP, LearningCurves
 from labfit.app.matrix import MatrixPlot
 from labfit.app.panels.panel import Panel
 from labfit.app.plots import TIME, Plot, link
@@ -25,7 +27,6 @@ from labfit.rig.events import Shot
 from labfit.training.events import Finished, Snapshot, Step, Validated
 from labfit.training.preview import confusion
 
-STEP = ("Step", "")
 WAITING = "Appears during a run"
 FORECAST_POINTS = 300
 
@@ -65,17 +66,16 @@ class TrainPanel(Panel):
             "left": Figure("Time left", "This stage, and the training shots to come."),
         }
         self.signals = SignalPlots(4, WAITING)
-        self.loss = Plot("Loss", STEP, ("Loss", ""), WAITING)
-        self.score = Plot("Score", STEP, ("Score", ""), WAITING)
+        self.curves = LearningCurves(WAITING)
         self.drift = Plot("Drift", TIME, ("Phase", "rad"), WAITING)
         self.rate = Plot("Shot rate", TIME, ("Shots/s", ""), WAITING)
         self.trace = Plot("Last shot", TIME, ("Detector", "V"), WAITING)
         self.outcome = MatrixPlot("Predictions", STEP, STEP, WAITING)
-        link(self.loss, self.score)
         link(self.drift, self.rate)
         grid = QGridLayout()
         grid.setSpacing(GAP)
-        self._small = [self.loss, self.score, self.drift, self.rate, self.trace, self.outcome]
+        self._small = [self.curves.loss, self.curves.score, self.drift, self.rate]
+        self._small += [self.trace, self.outcome]
         for index, plot in enumerate(self._small):
             grid.addWidget(plot, *divmod(index, 2))
             grid.setColumnStretch(index % 2, 1)
@@ -91,6 +91,9 @@ class TrainPanel(Panel):
     def start(self) -> None:
         session = self.session
         running.train(session, session.recipe_name, session.ready_recipe(), session.rig)
+
+    def simulated(self) -> bool:
+        return self.begun is not None and self.begun.run.header.simulated
 
     def _go_on(self) -> None:
         if self.session.paused:
@@ -117,11 +120,11 @@ class TrainPanel(Panel):
         metric = self.begun.run.header.metric
         match event:
             case Step():
-                self._learn("training", event.step, event.loss, event.score)
+                self.curves.add("training", event.step, event.loss, event.score)
                 self.figures["step"].set(f"{event.step:,}")
                 self.figures["loss"].set(f"{event.loss:.4g}")
             case Validated():
-                self._learn("validation", event.step, event.loss, event.score)
+                self.curves.add("validation", event.step, event.loss, event.score)
                 self.figures["validation"].set(score_text(metric, event.score))
                 self._judge("validation", event.outputs, event.targets)
             case Snapshot():
@@ -137,7 +140,7 @@ class TrainPanel(Panel):
             case Finished():
                 self.figures["test"].set(score_text(metric, event.result.score))
                 self._judge("test", event.outputs, event.targets)
-                self.session.log(str(event.result))
+                self.session.log(str(replace(event.result, run=Path(self.begun.run.path.name))))
             case Ended() if event.job is self.job:
                 self._end(event, self.begun)
 
@@ -153,34 +156,23 @@ class TrainPanel(Panel):
         for figure in self.figures.values():
             figure.set()
         name = score_name(header.metric)
-        self.score.title.setText(name)
-        self.score.set_axes(STEP, (name, ""))
         for key in "validation", "test":
             self.figures[key].name.setText(f"{key.title()} {name.replace('Acc', 'acc')}")
-        for kind, curve in ("training", begun.training), ("validation", begun.validation):
-            for index in range(0, len(curve["step"]), len(curve["step"]) // 500 + 1):
-                self._learn(kind, *(curve[key][index] for key in ("step", "loss", "score")))
-        self.status.setText(f"Recording to {begun.run.path.name}")
+        self.curves.begin(begun)
+        self._tell("Recording to", begun)
         self.commands.refresh()
 
     def _end(self, ended: Ended, begun: Begun) -> None:
         self.job, self.broken_off = None, begun.run.path if ended.error else None
-        how = "Broken off; Continue resumes it" if ended.error else "Finished"
-        self.status.setText(f"{how}: {begun.run.path.name}")
+        self._tell("Broken off:" if ended.error else "Finished:", begun)
         self.figures["left"].set()
         if self.shots > 1 and (rate := self.series["rate"].arrays()[1]).size:
             self.session.memory.set_shot_rate(begun.run.header.rig, float(np.median(rate)))
         self.commands.refresh()
 
-    def _learn(self, kind: str, step: int, loss: float, score: float) -> None:
-        for plot, key, value in (self.loss, "loss", loss), (self.score, "score", score):
-            self.series[f"{kind} {key}"].add(step, value)
-            plot.draw(
-                lambda key=key: [  # type: ignore[misc]
-                    Line("train", *self.series[f"training {key}"].arrays()),
-                    Line("validation", *self.series[f"validation {key}"].arrays(), 1, "marked"),
-                ]
-            )
+    def _tell(self, what: str, begun: Begun) -> None:
+        header = begun.run.header
+        self.status.setText(f"{what} {begun.run.path.name}, on {rig_name(header)}")
 
     def _count(self, probed: Probed) -> None:
         series, times, now = self.series, self._times, probed.time - self._began

@@ -1,0 +1,151 @@
+"""The real app, watched from inside its own process: `python -m benchmarks._window TASK ...`."""
+
+import json
+import random
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+from PyQt6.QtCore import QMetaObject, Qt, QTimer
+
+from labfit.app.main import application, launch
+from labfit.app.window import Window
+from labfit.events import Event
+from labfit.rig.events import Shot
+from labfit.training.events import Finished
+
+Script = Iterator[Callable[[], object]]  # it yields what it waits for
+figures: dict[str, object] = {}
+
+
+def memory() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def start(window: Window) -> Script:
+    window.show_panel(window.train)
+    window.train.commands.actions["Start"].trigger()
+    yield lambda: window.train.shots
+
+
+def timed(window: Window) -> Script:
+    """A whole run, with no probe but this script's slow timer."""
+
+    def take(event: Event) -> None:
+        if isinstance(event, Finished):
+            figures["seconds"] = event.result.seconds
+
+    window.session.happened.connect(take)
+    yield from start(window)
+    yield lambda: not window.session.busy
+
+
+def night(window: Window, shots: str, size: str) -> Script:
+    """Train until the run has this many shots and bytes, then stop and continue ten times."""
+    ticks, train, probe = [], window.train, QTimer()
+    points, frames = set(), set()
+    probe.setTimerType(Qt.TimerType.PreciseTimer)
+    probe.timeout.connect(lambda: ticks.append(time.perf_counter()))
+    window.session.happened.connect(
+        lambda e: isinstance(e, Shot) and points.add(e.trace.codes.size)
+    )
+    yield from start(window)
+    probe.start(5)
+    marks = {}
+    for mark in int(shots) // 10, int(shots):
+        marks[mark] = []  # the median of the shots just before, as each one allocates and frees
+        yield lambda mark=mark: train.shots >= mark - 10
+        while train.shots < mark:
+            marks[mark].append(memory())
+            yield lambda: True
+        marks[mark].append(memory())
+    probe.stop()
+    # How long an event posted at each millisecond would wait for the next turn of the loop.
+    moments = np.arange(ticks[0], ticks[-1], 1e-3)
+    delays = 1e3 * (np.array(ticks)[np.searchsorted(ticks, moments)] - moments)
+    early, late = (float(np.median(values)) for values in marks.values())
+    while len(frames) < 11 or train.begun.run.path.stat().st_size < float(size):
+        if len(frames) < 11:
+            frames.add(train.trace.drawn)
+        yield lambda: True
+    figures.update(
+        stall_p99_ms=float(np.percentile(delays, 99)),
+        stall_max_ms=float(delays.max()),
+        memory_growth=late / early,
+        memory_mb=late / 1e6,
+        trace_points=max(points),
+        trace_redraws_per_second=10 / (max(frames) - min(frames)),
+        run=str(train.begun.run.path),
+    )
+    stops: list[float] = []
+    for trial in range(10):
+        presser = threading.Thread(target=press_stop, args=(window, stops))
+        presser.start()
+        yield lambda presser=presser: not (presser.is_alive() or window.session.busy)
+        if trial < 9:
+            train.commands.actions["Continue"].trigger()
+            yield lambda: train.job and train.shots > 3
+    figures.update(stop_ms=1e3 * max(stops), stop_median_ms=1e3 * float(np.median(stops)))
+
+
+def press_stop(window: Window, stops: list[float]) -> None:
+    """From outside the event loop, as a mouse does, until the instruments say that they are off."""
+    bench = window.session.worker.opened
+    time.sleep(random.uniform(0, 0.3))
+    assert bench.left_on()
+    began = time.perf_counter()
+    stop = window.commands.actions["STOP"]
+    QMetaObject.invokeMethod(stop, "trigger", Qt.ConnectionType.QueuedConnection)
+    while bench.left_on():
+        time.sleep(0.001)
+    stops.append(time.perf_counter() - began)
+
+
+def browse(window: Window, path: str) -> Script:
+    """Open a run, and show its curves and then a shot from its middle."""
+
+    def bytes_read() -> int:
+        counters = psutil.Process().io_counters()
+        return getattr(counters, "read_chars", counters.read_bytes)
+
+    runs, began, read = window.runs, time.perf_counter(), bytes_read()
+    window.open(Path(path))
+    yield lambda: runs.loss.lines
+    figures["open_seconds"] = time.perf_counter() - began
+    runs.scrubber.slider.setValue(runs.scrubber.slider.maximum() // 2)
+    runs.tabs.setCurrentWidget(runs.scrubber)
+    yield lambda: runs.scrubber.trace.lines
+    figures.update(run_gb=Path(path).stat().st_size / 1e9, open_read_mb=(bytes_read() - read) / 1e6)
+
+
+def main(task: str, recipe: str, *arguments: str) -> None:
+    app, timer = application(), QTimer()
+
+    def script() -> Iterator[None]:
+        (window,) = (each for each in app.topLevelWidgets() if isinstance(each, Window))
+        window.resize(1366, 728)
+        try:
+            for condition in globals()[task](window, *arguments):
+                yield
+                while not condition():
+                    if window.banner.isVisible():
+                        return
+                    yield
+            print(json.dumps(figures | {"platform": app.platformName()}))
+        finally:
+            print(window.banner.text.text(), end="", file=sys.stderr)
+            timer.stop()
+            window.leave()
+
+    steps = script()
+    timer.timeout.connect(lambda: next(steps, None))
+    timer.start(50)
+    launch(Path(recipe))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,161 @@
+"""Regenerate the pictures of the operator's guide: `python docs/pictures.py`.
+
+With `--all FOLDER` it writes every panel there instead, in both themes, empty and busy.
+The rig is a set of emulated instruments on 127.0.0.1.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from labfit_sim.serve import Server
+
+from labfit.app.main import application
+from labfit.app.panels.panel import Panel
+from labfit.app.window import Window
+
+SIZE = 1366, 728  # a 1366 × 768 screen, less its task bar
+GUIDE = {
+    "train-busy-light": "train",
+    "rig-busy-light": "rig",
+    "bench-busy-dark": "bench",
+    "calibrate-busy-light": "calibrate",
+    "design-busy-light": "design",
+    "runs-busy-dark": "runs",
+    "queue-busy-light": "queue",
+}
+
+
+class Tour:
+    def __init__(self, folder: Path, everything: bool) -> None:
+        self.folder, self.everything = folder, everything
+        self.app = application()
+        self.window = Window(self.app)
+        self.session = self.window.session
+        self.window.resize(*SIZE)
+        self.window.show()
+
+    def wait(self, until: Callable[[], object], seconds: float = 0) -> None:
+        began = time.monotonic()
+        while not until() or time.monotonic() < began + seconds:
+            if time.monotonic() > began + 300:
+                raise TimeoutError(self.window.log.toPlainText())
+            self.app.processEvents()
+            time.sleep(0.01)
+
+    def press(self, panel: Panel, command: str, wait: bool = True) -> None:
+        panel.commands.actions[command].trigger()
+        self.wait(lambda: not (wait and self.session.busy))
+
+    def take(self, panel: Panel, state: str) -> None:
+        def settled() -> bool:
+            live = self.session.busy and not self.session.paused
+            return not self.session.errands and (live or not self.window.easel.waiting())
+
+        self.window.show_panel(panel)
+        for theme in "Light", "Dark":
+            name = f"{panel.title}-{state}-{theme}".lower()
+            if self.everything or name in GUIDE:
+                self.window.set_theme(theme)
+                self.wait(settled, 1.5 if self.session.busy else 0.6)
+                path = self.folder / f"{name if self.everything else GUIDE[name]}.png"
+                self.window.grab().save(str(path))
+
+    def train(self) -> None:
+        window = self.window
+        self.press(window.train, "Start", wait=False)
+        self.wait(lambda: window.train.shots >= 40 or not self.session.busy)
+        # Held from outside, so that the window shows a run under way while it draws.
+        self.session.jobs[0].control.pause()
+        self.wait(lambda: not window.easel.waiting(), 1)
+        self.take(window.train, "busy")
+        self.session.jobs[0].control.proceed()
+        self.wait(lambda: not self.session.busy)
+
+    def design(self) -> None:
+        design = self.window.design
+        self.take(design, "busy")
+        for tab in 1, 2:
+            design.previews.setCurrentIndex(tab)
+            design.form.tabs.setCurrentIndex(tab * 2 - 1)
+            self.take(design, f"tab{tab}")
+        design.form.widget("network.node_time").setText("100")
+        self.take(design, "wrong")
+
+    def queue(self) -> None:
+        window, queue = self.window, self.window.queue
+        for nodes in 65, 125:
+            changes = {"network.nodes": nodes, "in_loop.shots": 10}
+            self.session.choose_recipe("digits")
+            self.session.choose_recipe("digits", self.session.recipe.changed(changes))
+            self.press(queue, "Add")
+        for name in "table", "narma10", "digits":
+            self.session.choose_recipe(name)
+            self.press(queue, "Add")
+        self.press(queue, "Run queue", wait=False)
+        self.wait(lambda: queue.items[3].run and window.train.curves.score.pending)
+        self.take(queue, "busy")
+        window.show_panel(window.train)
+        self.wait(lambda: window.train.outcome.lines)
+        self.take(window.train, "forecast")
+        self.press(queue, "Hold queue", wait=False)
+        self.press(window.train, "Stop")
+
+    def runs(self) -> None:
+        runs = self.window.runs
+        self.window.show_panel(runs)
+        self.wait(lambda: not self.session.errands)
+        for index in 1, 2, 3:
+            runs.table.topLevelItem(index).setSelected(True)
+        for tab, state in enumerate(("busy", "settings", "shots", "notes")):
+            runs.tabs.setCurrentIndex(tab)
+            self.take(runs, state)
+
+    def bench(self, home: Path) -> None:
+        window = self.window
+        self.press(window.rig, "New rig")
+        window.rig.form.widget("channels")
+        self.take(window.rig, "new")
+        with Server("sim:bench", self.session.recipe.nominal()) as server:
+            rig = server.rig.changed({"name": "Emulated instruments"})
+            (home / "emulated.toml").write_text(rig.to_toml(), encoding="utf-8")
+            window.open(home / "emulated.toml")
+            window.log.clear()
+            self.press(window.rig, "Check")
+            for _ in range(3):
+                self.press(window.calibrate, "Calibrate")
+            window.rig.form.widget("channels")
+            self.take(window.rig, "busy")
+            self.take(window.calibrate, "busy")
+            window.show_panel(window.bench)
+            self.press(window.bench, "Play", wait=False)
+            self.wait(lambda: window.bench.curve.lines)
+            self.take(window.bench, "busy")
+            self.press(window.bench, "Turn off")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", type=Path, metavar="FOLDER")
+    folder = parser.parse_args().all
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(LABFIT_HOME=home, QT_QPA_PLATFORM="offscreen")
+        tour = Tour(folder or Path(__file__).with_suffix(""), everything=bool(folder))
+        tour.folder.mkdir(exist_ok=True)
+        try:
+            for panel in tour.window.panels:
+                tour.take(panel, "empty")
+            tour.train()
+            tour.design()
+            tour.queue()
+            tour.runs()
+            tour.bench(Path(home))
+        finally:
+            tour.session.close()
+
+
+if __name__ == "__main__":
+    main()

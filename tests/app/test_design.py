@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from PyQt6.QtWidgets import QLabel
+
+from labfit.app.forms import Form
+from labfit.errors import SettingError
+from labfit.recording.run import Run
+from labfit.rig import search
+from labfit.training.preview import describe_rig
+from labfit.training.recipe import Recipe, built_in
+
+
+def test_forms_give_back_what_they_were_given(qtbot):
+    odd = {"data.columns": ['a, "b"', "1"], "data.target": "007", "description": "true"}
+    recipes = [*map(Recipe.find, built_in()), Recipe.find("table").changed(odd)]
+    rig = describe_rig("sim:bench", Recipe.find("digits"))
+    for every in recipes, [rig, rig.model_copy(update={"laser": None})]:
+        qtbot.addWidget(form := Form(type(every[0]), hidden=("format",)))
+        for settings in every:
+            form.load(settings.as_written())
+            assert form.read().as_written() == settings.as_written()
+
+    form.widget("channels.M2.name").setText("M1")
+    with pytest.raises(SettingError, match="a name of its own"):
+        form.read()
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "words"),
+    [
+        ("network.node_time", "100", "needs a value in s"),
+        ("network.delays", "6,3 us", "needs a value in s"),
+        ("network.delays", "25 µs", "between 0 and two clock cycles"),
+        ("network.layers.0.basis", "wavelet", "is no basis"),
+        ("network.error_grid", "7", "must divide"),  # found only when the network is built
+    ],
+)
+def test_a_wrong_setting_is_explained_in_place_and_nothing_starts(operator, key, text, words):
+    design = operator.window.design
+    operator.window.show_panel(design)
+    design.form.widget(key).setText(text)
+    operator.settle()
+    assert any(
+        words in each.text() for each in design.form.findChildren(QLabel) if each.isVisible()
+    )
+    assert design.form.tabs.tabText(design.form.tabs.currentIndex()) == "Network ▲"
+    operator.do(operator.window.train, "Start")
+    assert words in operator.error
+    assert not list(operator.session.memory.runs_folder.glob("*"))
+
+
+def test_the_preview_bounds_what_a_dry_run_takes(operator, server, rig_file):
+    window, design = operator.window, operator.window.design
+    delays = ["5 us", "9 us", "14 us"]
+    rig = server.rig.changed({"loop.delays": delays, "simulated": False})
+    rig_file.write_text(rig.to_toml(), encoding="utf-8")
+    window.open(rig_file)
+    operator.shrink()
+    operator.settle()
+    budget, first = design.preview.budget, design.previews.signals.plots[1].lines[0]
+    acts = (first.x[np.isfinite(first.y)] + 1e-12) % 10e-6
+    assert acts.max() == pytest.approx(
+        5e-6, rel=0.01
+    )  # a delay of half a cycle acts in its first half
+
+    operator.click(design, "Dry run")
+    assert window.bar.kind.text() == "SIMULATED"
+    operator.settle()
+    run = window.train.begun.run
+    assert "simulated" in window.train.status.text() and not any(server.received.values())
+    assert Recipe.from_toml(run.header.recipe).network.as_written()["delays"] == delays
+    assert run.shot_counts().total() <= budget.shots
+    assert run.path.stat().st_size <= budget.disk_bytes + 2e6  # the calibration is not counted
+    assert Recipe.find(run.path.with_suffix(".toml")) == Recipe.from_toml(
+        Run(run.path).header.recipe
+    )
+
+
+def test_gradients_are_checked_and_a_plan_goes_into_the_recipe(operator):
+    design = operator.window.design
+    operator.type(design, {"training.steps": 5})
+    operator.do(design, "Check gradients")
+    assert "gradients agree" in design.previews.answers.toPlainText()
+    operator.do(design, "Plan delays")
+    planned = design.plan.delays
+    operator.do(design, "Use plan")
+    assert design.form.read().network.delays == pytest.approx(planned)
+
+
+def test_a_search_happens_only_on_request_and_fills_an_address(operator, monkeypatch):
+    calls, found = [], [search.Found("TCPIP::127.0.0.1::5025::SOCKET", "VISA instrument")]
+    monkeypatch.setattr(search, "search", lambda: calls.append(1) or found)
+    rig = operator.window.rig
+    operator.do(rig, "New rig")
+    assert not calls
+    operator.do(rig, "Search")
+    rig.found.topLevelItem(0).setSelected(True)
+    box = rig.form.widget("scope.address")
+    operator.click(rig, "Use address")
+    assert box.text() == found[0].address
