@@ -13,7 +13,7 @@ from labfit.errors import LabFitError
 from labfit.events import Control, Event
 from labfit.network.signals import Clock, Signals
 from labfit.rig.bench import Bench
-from labfit.rig.connect import Rig, operate, reach
+from labfit.rig.connect import Rig, operate, reach, turn_off
 from labfit.rig.errors import RigError
 from labfit.rig.player import Player
 from labfit.rig.probes import MATCH
@@ -48,6 +48,10 @@ def check(rig: Rig, control: Control, transcript: Path | None = None) -> list[Fi
             note(Finding(label, True, instrument.identity))
         for label, error in reached.errors.items():
             note(Finding(label, False, str(error)))
+        if reached.errors:
+            for problem in turn_off(reached.found):
+                note(Finding("outputs", False, problem))
+            return findings
         settings = reached.settings.model_copy(update={"retries": min(reached.settings.retries, 1)})
         try:
             with operate(replace(reached, settings=settings), control) as bench:
@@ -56,8 +60,7 @@ def check(rig: Rig, control: Control, transcript: Path | None = None) -> list[Fi
                 if all(finding.ok for finding in findings):  # it plays more than half scale
                     note(_small_shot(bench))
         except RigError as error:
-            if not reached.errors:
-                note(Finding("shot", False, str(error)))
+            note(Finding("shot", False, str(error)))
     return findings
 
 

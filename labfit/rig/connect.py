@@ -52,7 +52,7 @@ def operate(reached: Reached, control: Control) -> Iterator[Bench]:
         instruments = Instruments(generators, found["scope"], found.get("bias"), found.get("laser"))
         bench = Bench(reached.name, settings, instruments, control, reached.path)
     except LabFitError as error:
-        if problems := _turn_off(found):
+        if problems := turn_off(found):
             raise RigError("\n".join([str(error), *problems])) from error
         raise
     with closing(bench), bench.guarded(bench.off):
@@ -69,7 +69,7 @@ def switch_off(rig: Rig) -> list[str]:
     """Turn off every source that answers, and return their labels."""
     with reach(rig, Nominal()) as reached:
         problems = [may_be_on(k, error) for k, error in reached.errors.items() if k != "scope"]
-        if problems := problems + _turn_off(reached.found):
+        if problems := problems + turn_off(reached.found):
             raise RigError("\n".join([*problems, "Everything else is off."]))
         return [label for label in reached.found if label != "scope"]
 
@@ -100,8 +100,8 @@ def reach(rig: Rig, nominal: Nominal) -> Iterator[Reached]:
         yield Reached(name, path, settings, found, errors)
 
 
-def _turn_off(found: Mapping[str, Any]) -> list[str]:
-    """Returns what went wrong."""
+def turn_off(found: Mapping[str, Any]) -> list[str]:
+    """Turn off the sources among these instruments, and return what went wrong."""
     sources = {label: source for label, source in found.items() if label != "scope"}
     try:
         Switchboard(sources).off(sources)
