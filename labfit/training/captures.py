@@ -13,7 +13,7 @@ from labfit.network.signals import Array, Signals
 from labfit.rig.alignment import cell_means, frames_x
 from labfit.rig.events import Layout, Reading, Shot
 from labfit.rig.frames import frame_samples, probe_J
-from labfit.rig.probes import MATCH, Response, check_arms, locate, quadratures
+from labfit.rig.probes import FLOOR, MATCH, Response, check_arms, locate, quadratures
 from labfit.rig.protocols import Trace
 from labfit.rig.sampling import correlated, wrapped
 from labfit.rig.transfer import Transfer
@@ -63,9 +63,12 @@ def find_shot(
             "all of it, and give `score` the run, --rig, --data and --examples that `signals` had."
         )
     trace, seen = max(found, key=lambda each: each[1].match)
-    # To the probes, an inverting input looks like half a period of bias. The feedback differs.
+    # To J, an inverting input looks like half a period of bias. Only feedback tells them apart,
+    # so the reading with the smaller phase stands unless the other fits clearly better.
     inverted = replace(seen, gain=-seen.gain, phase=wrapped(seen.phase + math.pi))
-    seen = min(seen, inverted, key=lambda r: check_arms(trace, signals, layout, transfer, r, 0))
+    pair = sorted([seen, inverted], key=lambda each: abs(each.phase))
+    near, far = (check_arms(trace, signals, layout, transfer, each, 0) for each in pair)
+    seen = pair[far + FLOOR < 0.7 * near]
     residual = check_arms(trace, signals, layout, transfer, seen, 0.3)
     reading = Reading(0, seen.gain, seen.offset, seen.phase, seen.phase, residual)
     trace = replace(trace, start=-seen.latency)

@@ -59,6 +59,16 @@ def test_a_run_on_the_model_can_be_played(trained, tmp_path, recipe):
     assert result.score == pytest.approx(result.expected, abs=0.01)
 
 
+@pytest.mark.parametrize("polarity", [1, -1])
+def test_polarity_is_told_from_bias(trained, tmp_path, polarity):
+    def score(run, phase):
+        t, volts = play(run, "sim:ideal", tmp_path, examples=6, phase=phase)
+        return labfit.score(run, save(tmp_path / "scope.csv", t, polarity * volts), examples=6)
+
+    assert score(trained("digits", "model", ("network.cycles", 1)), 0).misfit < 0.005
+    assert score(trained("digits", "model"), 3).phase == pytest.approx(-3, abs=0.01)
+
+
 def test_the_advice_on_the_phase_puts_it_right(trained, tmp_path):
     run, told = trained("digits", "model"), []
     file = save(tmp_path / "off.csv", *play(run, "sim:ideal", tmp_path, examples=6, phase=0.4))
