@@ -55,6 +55,7 @@ def night(window: Window, shots: str, size: str) -> Script:
     )
     yield from start(window)
     probe.start(5)
+    spent = time.thread_time()
     marks = {}
     for mark in int(shots) // 10, int(shots):
         marks[mark] = []  # the median of the shots just before, as each one allocates and frees
@@ -64,11 +65,13 @@ def night(window: Window, shots: str, size: str) -> Script:
             yield lambda: True
         marks[mark].append(memory())
     probe.stop()
+    figures["window_cpu_share"] = (time.thread_time() - spent) / (ticks[-1] - ticks[0])
     # How long an event posted at each millisecond would wait for the next turn of the loop.
     moments = np.arange(ticks[0], ticks[-1], 1e-3)
     delays = 1e3 * (np.array(ticks)[np.searchsorted(ticks, moments)] - moments)
     early, late = (float(np.median(values)) for values in marks.values())
     while len(frames) < 11 or train.begun.run.path.stat().st_size < float(size):
+        assert window.session.busy, "The run ended before its file was large enough."
         if len(frames) < 11:
             frames.add(train.trace.drawn)
         yield lambda: True

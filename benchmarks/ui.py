@@ -58,6 +58,7 @@ def main(
             shutil.rmtree(out.parent)
             print(seconds, file=sys.stderr)
         print("The long run...", file=sys.stderr)
-        figures = run(home, window, "night", recipe_file(home, 10**6), shots, gigabytes * 1e9)
+        long = recipe_file(home, max(shots, round(800 * gigabytes)) + 300)  # a shot is over 1.25 MB
+        figures = run(home, window, "night", long, shots, gigabytes * 1e9)
         figures |= run(home, window, "browse", short, figures.pop("run"))
     return {"slowdown": statistics.median(ratios), "slowdowns": ratios, **figures}

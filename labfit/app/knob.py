@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from PyQt6.QtCore import Qt
+from PyQt6.QtCore import QEvent, QObject, Qt
 from PyQt6.QtWidgets import QDoubleSpinBox, QSlider, QWidget
 
 from labfit.app.widgets import column, label, row, tip
@@ -26,9 +26,17 @@ class Knob(QWidget):
         self.box.setKeyboardTracking(False)
         self.box.setMinimumWidth(100)
         self.setToolTip(tip(f"Moving this turns the {name.lower()} on, and ramps to the value."))
+        for each in self.slider, self.box:
+            each.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+            each.installEventFilter(self)
         self.slider.valueChanged.connect(self._slid)
         self.box.valueChanged.connect(self._typed)
         self.setLayout(column(row(label(name), None, self.box), self.slider, self.limits))
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        """A passing wheel must not turn a laser on. It works once the knob has been clicked."""
+        wheel = event is not None and event.type() == QEvent.Type.Wheel
+        return wheel and isinstance(watched, QWidget) and not watched.hasFocus()
 
     def offer(self, value: float | None, limits: tuple[float, float] = (0, 1)) -> None:
         if value is None:

@@ -22,6 +22,7 @@ from PyQt6.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
+from superqt import QElidingLabel
 
 from labfit.app import theme
 
@@ -43,7 +44,7 @@ def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:
     return made
 
 
-class Elided(QLabel):
+class Elided(QElidingLabel):
     """One line that takes the room that is left, and never widens the window."""
 
     def __init__(self, style: str = "") -> None:
@@ -52,13 +53,9 @@ class Elided(QLabel):
         self.setObjectName(style)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
-    def setText(self, text: str | None) -> None:
+    def setText(self, text: str) -> None:  # type: ignore[override]
         super().setText(text)
-        self.setToolTip(tip(text or ""))
-
-    def paintEvent(self, event: QPaintEvent | None) -> None:
-        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
-        QPainter(self).drawText(self.rect(), int(self.alignment()), text)
+        self.setToolTip(tip(text))
 
 
 def button(action: QAction) -> QToolButton:

@@ -8,9 +8,12 @@ from functools import lru_cache
 import numpy as np
 
 from labfit.data.dataset import Dataset
+from labfit.data.images import DOWNLOADS, FILES
 from labfit.data.load import load
 from labfit.data.settings import DataSettings
+from labfit.errors import LabFitError
 from labfit.events import Control
+from labfit.folders import folder
 from labfit.network.chain import Network
 from labfit.network.conversions import weight_matrices
 from labfit.network.layers import Pass
@@ -57,8 +60,16 @@ def _simulated(rig: str, nominal: Nominal) -> RigSettings:
 
 
 def dataset_of(settings: DataSettings) -> Dataset:
-    """Read again only if the settings or the file have changed."""
-    path = settings.path
+    """Read again only if the settings or the file have changed. Looking downloads nothing."""
+    path, kind = settings.path, settings.kind
+    if (
+        kind in DOWNLOADS
+        and not path
+        and len(list(folder(kind, cache=True).glob("*.gz"))) < len(FILES)
+    ):
+        raise LabFitError(
+            f"There is no preview yet: the first run downloads {kind}. Or load its folder."
+        )
     return _loaded(settings, path.stat().st_mtime_ns if path and path.exists() else 0)
 
 

@@ -98,3 +98,30 @@ def test_a_search_happens_only_on_request_and_fills_an_address(operator, monkeyp
     box = rig.form.widget("scope.address")
     operator.click(rig, "Use address")
     assert box.text() == found[0].address
+
+
+def test_looking_at_a_recipe_downloads_nothing(operator):
+    operator.session.choose_recipe("fashion-rig")
+    operator.window.show_panel(operator.window.design)
+    operator.settle()
+    assert "first run downloads" in operator.window.design.problem.text()
+
+
+@pytest.mark.parametrize("name", ["narma10", "antiderivative"])
+def test_other_kinds_of_network_are_previewed_and_watched(operator, name):
+    window = operator.window
+    operator.session.choose_recipe(name)
+    operator.shrink(shots=1, batch=8)
+    operator.settle()
+    assert window.design.preview and window.design.previews.rows.topLevelItemCount()
+    operator.do(window.train, "Start")
+    assert [line.label for line in window.train.outcome.lines] == ["true", "predicted"]
+    assert bool(window.train.trace.lines) == (name == "narma10")  # the other has no loop
+
+
+def test_one_example_plays_on_every_channel(operator):
+    bench = operator.window.bench
+    operator.qtbot.keyClicks(bench.shape, "O")
+    operator.do(bench, "Play once")
+    assert [line.label for line in bench.drive.lines] == ["J", "b", "M1", "M2", "M3"]
+    assert bench.trace.lines[0].x[-1] >= bench.drive.lines[0].x[-1] > 30e-6
