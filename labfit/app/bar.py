@@ -47,7 +47,7 @@ class Bar(QFrame):
         self.rig.setToolTip(tip(rig))
         # Outputs that are on are shown, whichever rig they belong to.
         alarms = [state for state in ("unsure", "on") if state in session.outputs.values()]
-        state = alarms[0] if alarms else session.outputs.get(rig, "unknown" if settings else "off")
+        state = alarms[0] if alarms else session.outputs_of(rig)
         self.outputs.setText(OUTPUTS[state][0])
         self.outputs.setToolTip(tip(OUTPUTS[state][1]))
         set_state(self.outputs, state)

@@ -64,7 +64,7 @@ class Diagram(QFrame):
         """Two short lines for each part."""
         if not (rig := self.session.settings_of(self.session.rig)):
             return {}
-        on, seen, fit = self.session.outputs.get(self.session.rig), self._reading, self._measured
+        on, seen, fit = self.session.outputs_of(self.session.rig), self._reading, self._measured
         state = on if on in ("on", "off") else "state unknown"
         delays = [arm.delay for arm in fit.arms] if fit else rig.loop.delays
         points = self.session.worker.opened if on == "on" else None

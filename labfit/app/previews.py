@@ -70,11 +70,13 @@ class Previews(QTabWidget):
             f"{'classes' if classes else 'outputs'}. Examples: {len(train):,} training, "
             f"{len(dataset.validation):,} validation, {len(dataset.test):,} test."
         )
-        inputs, targets = train.inputs[:ROWS], unscaled(schema, train.targets[:ROWS])[:, -1]
+        some = np.linspace(0, len(train) - 1, min(ROWS, len(train))).astype(int)
+        inputs, targets = train.inputs[some], unscaled(schema, train.targets[some])[:, -1]
         if schema.image:
             images = inputs[:, 0].reshape(-1, *schema.image) - inputs.min()
-            grid = np.resize(images, (3, ROWS // 3, *schema.image))
-            sheet = grid.swapaxes(1, 2).reshape(3 * schema.image[0], -1)
+            images = np.pad(images, ((0, 0), (1, 1), (1, 1)))
+            grid = np.resize(images, (3, ROWS // 3, *images.shape[1:]))
+            sheet = grid.swapaxes(1, 2).reshape(3 * images.shape[1], -1)
             plot.set_axes(("Pixel", ""), ("Pixel", ""))
             plot.pending = lambda: plot.set_matrix(sheet)
         else:

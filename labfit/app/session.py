@@ -66,6 +66,9 @@ class Session(QObject):
     def settings_of(self, rig: str) -> RigSettings | None:
         return self._files[rig] if is_file(rig) else describe_rig(rig, self.recipe)
 
+    def outputs_of(self, rig: str) -> OutputState:
+        return self.outputs.get(rig, "unknown" if is_file(rig) else "off")
+
     def is_real(self, rig: str) -> bool:
         return is_file(rig) and not self._files[rig].simulated
 

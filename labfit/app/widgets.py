@@ -152,9 +152,10 @@ class Table(QTreeWidget):
             for index in range(item.columnCount()):
                 item.setToolTip(index, tip(item.text(index)))
         self.addTopLevelItems(items)
-        for index in range(self.columnCount()):
-            self.resizeColumnToContents(index)
-            self.setColumnWidth(index, min(self.columnWidth(index) + 10, 280))
+        if header := self.header():
+            for index in range(self.columnCount()):
+                width = max(self.sizeHintForColumn(index), header.sectionSizeHint(index))
+                self.setColumnWidth(index, min(width + 10, 280))
         return items
 
     def chosen(self) -> list[int]:

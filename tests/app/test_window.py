@@ -115,6 +115,13 @@ def test_only_an_axis_whose_label_shows_the_prefix_is_scaled(operator):
     assert (left.label.toPlainText().strip(), left.autoSIPrefixScale) == ("Phase (rad)", 1)
 
 
+def test_a_loss_that_falls_by_decades_gets_a_log_axis_and_true_readings(operator):
+    plot = operator.window.train.curves.loss
+    plot.set_lines([Line("", np.arange(3.0), np.array([1, 0.1, 0.001]))])
+    operator.wait(lambda: plot.view.viewRange()[1][0] < -2.9)
+    assert plot.readout(1, -1) == "1, 0.1"
+
+
 @given(st.integers(0, 999_999))
 def test_a_thinned_trace_keeps_a_single_spike(place):
     x, y = np.arange(1e6), np.zeros(1_000_000, np.float32)

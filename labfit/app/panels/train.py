@@ -217,4 +217,4 @@ class TrainPanel(Panel):
             for values in (targets, outputs)
         )
         x = np.arange(float(len(true)))
-        plot.draw(lambda: [Line("true", x, true), Line("predicted", x, predicted, 1)])
+        plot.draw(lambda: [Line("true", x, true, 1, "wide"), Line("predicted", x, predicted)])
