@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
@@ -19,7 +20,41 @@ from labfit.network.signals import Array
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_POOL = threading.Lock()  # Numba's fallback pool aborts the process if two threads enter it
+
+
+class _Pool:
+    """Lets one thread at a time into the kernels, as Numba's fallback pool requires.
+
+    When other programs hold the cores, waiting for a second thread costs more than it saves.
+    So after waiting longer than it has worked, the caller goes on alone for a while.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._elapsed = self._worked = self._alone_until = 0.0
+
+    def run(self, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+        with self._lock:
+            began = time.perf_counter()
+            if began < self._alone_until:
+                threads = numba.get_num_threads()
+                numba.set_num_threads(1)
+                try:
+                    return kernel(*arguments)
+                finally:
+                    numba.set_num_threads(threads)
+            worked = time.thread_time()
+            kernel(*arguments)
+            self._worked += time.thread_time() - worked
+            self._elapsed += time.perf_counter() - began
+            if self._elapsed > 0.05:
+                if self._worked < self._elapsed / 2:
+                    self._alone_until = began + 1
+                self._elapsed = self._worked = 0.0
+            return None
+
+
+_POOL = _Pool()
 
 
 def compiled(function: Function) -> Function:
@@ -31,13 +66,12 @@ def compiled(function: Function) -> Function:
 
 
 def threaded(function: Function) -> Function:
-    """A kernel with a `prange`, cached on disk."""
+    """A kernel with a `prange` and no result, cached on disk."""
     kernel = numba.njit(function, parallel=True, nogil=True, cache=True, error_model="numpy")
 
     @wraps(function)
-    def run(*arguments: Any) -> Any:
-        with _POOL:
-            return kernel(*arguments)
+    def run(*arguments: Any) -> None:
+        _POOL.run(kernel, arguments)
 
     return cast(Function, run)
 
