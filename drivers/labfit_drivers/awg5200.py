@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from labfit.rig.errors import RigError
 from labfit.rig.protocols import FULL_SCALE, Record, load_factor
 from labfit_drivers.generator import ScpiGenerator, same
 from labfit_drivers.scpi import Near, Value
@@ -41,12 +42,14 @@ class Awg5200(ScpiGenerator):
         self.finish()
         if self._role != (sample_rate, leads):
             self._set_up(sample_rate, leads)
+        every: dict[str, Value] = {}
         for n, record in records.items():
             marks = leads and n == min(records)
             half = record.peak / load_factor(record.load)
             amplitude = max(np.ceil(2000 * half - 1e-6) / 1000, MIN_AMPLITUDE)
             name = f'"labfit{n}"'
             settings: dict[str, Value] = {
+                f"OUTP{n}:PATH": "DCHB",  # an amplified path would give other volts
                 f"SOUR{n}:DAC:RES": 15 if marks else 16,
                 f"SOUR{n}:VOLT": Near(amplitude, 1e-4),
                 f"SOUR{n}:VOLT:OFFS": Near(record.offset / load_factor(record.load), 1e-3),
@@ -61,6 +64,10 @@ class Awg5200(ScpiGenerator):
                 self.send(f"SOUR{n}:CASS:WAV {name}")
                 self.apply(settings, also=assigned)
                 self._held[n] = record
+            every |= settings
+        if wrong := self.differences(every):
+            cause = f"changed one output along with another: {wrong}"
+            raise self.fault(f"{cause}. Turn its channel coupling off", RigError)
 
     def fire(self) -> None:
         self.send("TRIG:IMM ATR")

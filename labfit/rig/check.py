@@ -70,9 +70,10 @@ def check_signals(bench: Bench) -> Iterator[Finding]:
     for name, (scale, response) in drives.items():
         if response.match < MATCH or response.gain < settings.detector_volts / 100:
             text = "The detector does not follow it. Check its cable, the laser and scope.channel."
+            if name == "J":  # the other tests need J
+                yield Finding("channel J", False, f"{text} {_play_for_measuring(bench)}")
+                return
             yield Finding(f"channel {name}", False, text)
-            if name == "J":
-                return  # the other tests need J
         else:
             seen = f"Half scale shows a Vπ of {si(settings.v_pi / scale, 'V', 3)}"
             yield _scale_finding(name, seen, scale, DRIVE_TOLERANCE, "v_pi")
@@ -87,6 +88,17 @@ def check_signals(bench: Bench) -> Iterator[Finding]:
             volts = si(settings.channels[name].volts_per_weight / scale, "V", 2)
             seen = f"Half scale shows {volts} for M = 1"
             yield _scale_finding(name, seen, scale, WEIGHT_TOLERANCE, "volts_per_weight")
+
+
+def _play_for_measuring(bench: Bench) -> str:
+    """With the modulators disconnected, the operator measures each output's volts instead."""
+    for name in bench.settings.arms:
+        drive_scale(bench, name)
+    spans = []
+    for name, channel in bench.settings.channels.items():
+        low, high = (si((end + channel.rest) / 2, "V", 3) for end in bench.voltage_range(name))
+        spans.append(f"{name} {low} to {high}")
+    return f"If you are measuring the outputs instead, they should have shown: {', '.join(spans)}."
 
 
 def _scale_finding(name: str, seen: str, scale: float, tolerance: float, setting: str) -> Finding:

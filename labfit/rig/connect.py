@@ -11,6 +11,7 @@ from labfit.errors import LabFitError
 from labfit.events import Control, Notice
 from labfit.rig.bench import Bench
 from labfit.rig.errors import RigError
+from labfit.rig.limits import require_plausible
 from labfit.rig.plugins import opened
 from labfit.rig.protocols import Instruments
 from labfit.rig.safety import Switchboard, may_be_on, stop_on_signals
@@ -48,6 +49,8 @@ def operate(reached: Reached, control: Control) -> Iterator[Bench]:
     try:
         if reached.errors:
             raise RigError("\n".join(f"Cannot use the {k}. {e}" for k, e in reached.errors.items()))
+        if reached.path:  # a simulated bench's loop comes from the recipe
+            require_plausible(settings.loop)
         generators = {name: found[f"generator {name}"] for name in settings.generators}
         instruments = Instruments(generators, found["scope"], found.get("bias"), found.get("laser"))
         bench = Bench(reached.name, settings, instruments, control, reached.path)
@@ -89,7 +92,7 @@ def reach(rig: Rig, nominal: Nominal) -> Iterator[Reached]:
         return
     if isinstance(rig, RigSettings):
         name, path, settings = rig.name, None, rig
-    elif (path := Path(rig)).exists():
+    elif (path := Path(rig)).is_file():
         name, settings = str(rig), RigSettings.read(path)
     else:
         raise LabFitError(

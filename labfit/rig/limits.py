@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from labfit.rig.errors import LimitError, RigError
 from labfit.rig.protocols import FULL_SCALE, Record, load_factor
-from labfit.rig.settings import Channel
+from labfit.rig.settings import Channel, Nominal
 from labfit.settings import si
 
 RAMP_STEPS = 20  # over a source's whole range
+WIDEST_SWING = 100  # half-wave voltages
+RESPONSE_SAMPLES, DELAY_SAMPLES = (0.05, 2000), (1, 200_000)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,18 @@ def require_within(what: str, value: float, low: float, high: float, unit: str) 
         )
 
 
+def require_plausible(loop: Nominal) -> None:
+    """Refuse a slip of a prefix, whose test records would fill the computer's memory."""
+    times = [("response_time", loop.response_time, RESPONSE_SAMPLES)]
+    for key, time, (least, most) in times + [("delays", d, DELAY_SAMPLES) for d in loop.delays]:
+        if not least <= round(samples := time * loop.sample_rate, 6) <= most:
+            raise RigError(
+                f"loop.{key} has {si(time, 's')}, which is {samples:.3g} samples at "
+                f"{si(loop.sample_rate, 'S/s')}; LabFit takes {least:g} to {most:,}. "
+                f"Check the units of loop.{key} and loop.sample_rate."
+            )
+
+
 def ramp(start: float, end: float, low: float, high: float) -> list[float]:
     """Small steps to `end`, all within the limits even if `start` is not."""
     start = min(max(start, low), high)
@@ -46,7 +60,7 @@ class Limits:
 
     def __init__(self, name: str, channel: Channel, peak: float) -> None:
         self.name, self.channel = name, channel
-        reach = peak * load_factor(channel.load) * channel.gain
+        reach = peak * load_factor(channel.load) * abs(channel.gain)
         self.low, self.high = max(channel.min, -reach), min(channel.max, reach)
         if not self.low <= channel.rest <= self.high or self.low >= self.high:
             raise RigError(
@@ -60,8 +74,14 @@ class Limits:
         if swing < 2 * v_pi * (1 - 1e-9):
             raise RigError(
                 f"The rig is too weak: channel {self.name} swings ±{si(swing, 'V')} at the "
-                f"modulator, and ±2π takes ±{si(2 * v_pi, 'V')}, twice v_pi. Add an amplifier and "
-                "state its gain, or widen min and max if the modulator can take it."
+                f"modulator, and ±2π takes ±{si(2 * v_pi, 'V')}, twice v_pi. If v_pi is right, "
+                "add an amplifier and state its gain, or widen min and max if the modulator can "
+                "take it."
+            )
+        if swing > WIDEST_SWING * v_pi:
+            raise RigError(
+                f"Channel {self.name} swings ±{si(swing, 'V')}, over {WIDEST_SWING} times the v_pi "
+                f"of {si(v_pi, 'V')}. Check the units of v_pi, min and max."
             )
 
     def encode(self, waveform: Waveform) -> Record:
@@ -79,8 +99,8 @@ class Limits:
                 "because the generator idles there."
             )
         scaled = volts - np.float32(middle)
-        scaled *= np.float32(FULL_SCALE / half)
+        scaled *= np.float32(math.copysign(FULL_SCALE / half, self.channel.gain))
         np.rint(scaled, out=scaled)
         scaled.clip(-FULL_SCALE, FULL_SCALE, out=scaled)  # rounding at a limit must not wrap round
-        gain, load = self.channel.gain, self.channel.load
-        return Record(scaled.astype(np.int16), middle / gain, half / gain, load, waveform.repeats)
+        offset, peak = middle / self.channel.gain, half / abs(self.channel.gain)
+        return Record(scaled.astype(np.int16), offset, peak, self.channel.load, waveform.repeats)

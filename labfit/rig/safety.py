@@ -12,7 +12,7 @@ from labfit.rig.protocols import Source
 
 GRACE = 0.1  # seconds that a command in flight may delay `off`
 LASER_LEAD = 0.5  # seconds that a silent laser may delay the other instruments
-ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 CONSOLE_ENDS = (2, 5, 6)  # Windows: the console closes, the user logs off, the system shuts down
 
 

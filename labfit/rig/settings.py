@@ -1,5 +1,6 @@
 """The rig file: instruments, channels, nominal values and limits."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -73,12 +74,14 @@ class LaserSettings(Connection):
     current: Amps = Field(ge=0)
     """Operating current."""
     max_current: Amps = Field(gt=0)
-    """Current limit, also written to the controller."""
+    """Current limit, also written to the controller. At most 5 A."""
     ramp: Seconds = Field(2, ge=0, le=600)
     """Time to ramp from zero to max_current."""
 
     @model_validator(mode="after")
     def _check_limit(self) -> Self:
+        if self.max_current > 5:
+            raise ValueError('max_current is over 5 A; if you mean milliamps, write as in "80 mA"')
         if self.current > self.max_current:
             raise ValueError("current is above max_current; lower it")
         return self
@@ -93,8 +96,8 @@ class Channel(Settings):
     """The generator's output number."""
     load: Ohms = Field(gt=0)
     """The impedance that the output drives."""
-    gain: float = Field(1, gt=0)
-    """Voltage gain between the generator and the modulator."""
+    gain: float = 1
+    """Voltage gain between the generator and the modulator, as a ratio; negative if it inverts."""
     rest: Volts = 0
     """Voltage between records."""
     min: Volts
@@ -115,6 +118,8 @@ class Channel(Settings):
     def _check_limits(self) -> Self:
         if not self.min <= self.rest <= self.max or self.min == self.max:
             raise ValueError("min must be below max, and rest between them")
+        if not self.gain:
+            raise ValueError("gain cannot be 0; it is a ratio, not decibels, so write 1 for none")
         return self
 
 
@@ -168,4 +173,12 @@ class RigSettings(Settings):
                 raise ValueError(f"channels {other} and {name} share an output; give each its own")
         if idle := set(self.generators) - {generator for generator, _ in taken}:
             raise ValueError(f"generators.{min(idle)} drives no channel; remove it")
+        return self
+
+    @model_validator(mode="after")
+    def _check_simulated(self) -> Self:
+        """A copy of a served file must not skip a real laser's ramp, or mislabel its results."""
+        addresses = [unit.address for unit in (*self.generators.values(), self.scope)]
+        if self.simulated and not any(re.search(r"^sim:|127\.0\.0\.1", a) for a in addresses):
+            raise ValueError("simulated is true, but these are real instruments; remove that line")
         return self

@@ -12,7 +12,7 @@ from typing import Self
 from labfit.errors import LabFitError
 from labfit.rig.protocols import Trace
 from labfit.rig.settings import Nominal, RigSettings
-from labfit_sim import wiring
+from labfit_sim import hidden, wiring
 from labfit_sim.bench import Bench, Drive
 from labfit_sim.emulators import links, verdict
 from labfit_sim.emulators.awg5200 import Awg5200
@@ -76,6 +76,8 @@ class Server:
         self._generators = [kind(rack, f"awg{i}", unit) for i, unit in enumerate(units, 1)]
         self.scope = SCOPES[scope](rack, "scope")
         self.bias, self.laser = Korad(rack, "bias"), Koheron(rack, "laser")
+        # Until a driver speaks to them, they stand for sources that were set by hand.
+        self.bench.bias_volts, self.bench.laser_amps = hidden.BIAS_START, hidden.LASER_CURRENT
         self.instruments = rack.instruments
 
     def __enter__(self) -> Self:

@@ -40,7 +40,7 @@ def host(serve, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these to one process")
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"])
 def test_a_signal_turns_everything_off(host, name):
     if signal.getsignal(getattr(signal, name)) == signal.SIG_IGN:
         pytest.skip("the signal is ignored here, and the host inherits that")

@@ -80,6 +80,30 @@ def test_a_record_is_uploaded_again_only_if_it_may_have_changed(serve, volts, ge
         assert uploaded()
 
 
+def test_an_awg_left_on_another_path_is_put_back(serve, volts):
+    server = serve("awg5200")
+    server.instruments["awg1"].path[1] = "ACD"
+    with connect(server.rig, Nominal(), Control()) as bench:
+        bench.shoot(volts(bench))
+    assert server.instruments["awg1"].path[1] == "DCHB"
+
+
+def test_coupled_outputs_cannot_carry_a_channel_past_its_limits(serve, volts):
+    server = serve("awg5200")
+    unit = server.instruments["awg1"]
+
+    def accept(name, channel, value, accept=unit.accept):
+        if name == "amplitude":
+            unit.amplitude.update(dict.fromkeys(unit.amplitude, value))
+        return accept(name, channel, value)
+
+    unit.accept = accept
+    rig = server.rig.changed({"channels.M1.min": "-0.1 V", "channels.M1.max": "0.1 V"})
+    with pytest.raises(RigError, match="coupling"), connect(rig, Nominal(), Control()) as bench:
+        bench.shoot(volts(bench))
+    assert server.bench.shots == 0
+
+
 def test_an_instrument_of_another_kind_is_named_and_sent_no_settings(serve):
     server = serve()
     scope, unit = server.rig.scope.address, server.rig.generators["awg3"].address

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from labfit.cli.rig import app
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control
+from labfit.rig.bench import Bench
 from labfit.rig.check import check
 from labfit.rig.search import search
 from labfit.rig.settings import Nominal, RigSettings
@@ -51,6 +52,42 @@ def test_volts_doubled_by_a_high_impedance_are_caught():
         assert server.outputs_on() == []
     assert list(found) == ["channel J"]
     assert re.search(r"2 times .*MORE THAN ITS LIMITS.*load", found["channel J"])
+
+
+def test_with_no_light_every_channel_still_plays_the_volts_that_are_listed(monkeypatch):
+    played = {}
+
+    def shoot(bench, volts, shoot=Bench.shoot):
+        played.update({name: (w.volts.min(), w.volts.max()) for name, w in volts.items()})
+        return shoot(bench, volts)
+
+    monkeypatch.setattr(Bench, "shoot", shoot)
+    text = problems("sim:bench:1:laser-off")["channel J"]
+    assert played == dict.fromkeys(["J", "b", "M1", "M2", "M3"], (-2.5, 2.5))
+    assert all(f"{name} -2.5 V to 2.5 V" in text for name in played)
+
+
+def test_a_served_bench_passes_with_its_laser_and_bias_set_by_hand():
+    with Server("sim:bench:1", Nominal()) as server:
+        assert problems(server.rig.changed({"laser": None, "bias": None})) == {}
+
+
+@pytest.mark.parametrize(
+    ("key", "slip"),
+    [
+        ("loop.delays.1", "10 ms"),
+        ("loop.delays.1", "10 ns"),
+        ("loop.response_time", "200 ms"),
+        ("loop.sample_rate", "40 S/s"),
+    ],
+)
+def test_a_slip_of_a_prefix_is_refused_before_any_shot(tmp_path, key, slip):
+    with Server("sim:bench:1", Nominal()) as server:
+        (file := tmp_path / "rig.toml").write_text(
+            server.rig.changed({key: slip, "bias": None}).to_toml()
+        )
+        assert "Check the units" in problems(file)["shot"]
+        assert server.bench.shots == 0
 
 
 def test_the_command_saves_a_transcript_and_fails_on_a_missing_instrument(tmp_path):

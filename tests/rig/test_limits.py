@@ -20,7 +20,10 @@ def wave(*volts):
     return Waveform(np.array(volts, np.float32))
 
 
-@given(st.floats(-4, 4), st.floats(0.01, 1), st.floats(1, 30), st.floats(0, 1))
+GAINS = st.floats(1, 30) | st.floats(-30, -1)
+
+
+@given(st.floats(-4, 4), st.floats(0.01, 1), GAINS, st.floats(0, 1))
 def test_codes_give_back_the_volts_and_never_pass_a_limit(low, width, gain, share):
     high, inside = low + width, low + share * width
     gate = limits(min=low, max=high, rest=inside, gain=gain)
@@ -52,6 +55,8 @@ def test_a_rig_that_cannot_reach_two_pi_is_refused():
     limits().require_swing(v_pi=0.5)
     with pytest.raises(RigError, match="too weak"):
         limits().require_swing(v_pi=0.51)
+    with pytest.raises(RigError, match="units of v_pi"):
+        limits().require_swing(v_pi=0.5e-3)
 
 
 @given(st.floats(-5, 15), st.floats(1, 9))
@@ -70,6 +75,9 @@ def test_a_ramp_takes_small_steps_within_the_limits(start, end):
         ({"channels.b.output": 1}, "share an output"),
         ({"generators.spare.address": "x"}, "drives no channel"),
         ({"laser.current": "1 A"}, "above max_current"),
+        ({"laser.current": "80 A", "laser.max_current": "100 A"}, "milliamps"),
+        ({"channels.J.gain": 0}, "not decibels"),
+        ({"scope.address": "scope", "generators.awg1.address": "awg"}, "simulated is true"),
         ({"bias.start": "99 V"}, "start between"),
         ({"scope.trigger": 1}, "same input"),
         ({"scope.trigger": "2;*RST"}, "scope.trigger"),

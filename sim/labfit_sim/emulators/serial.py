@@ -70,6 +70,7 @@ class Koheron(Emulator):
         name, _, argument = message.text.partition(" ")
         if argument:
             self._set(name, argument.strip())
+        self.rack.bench.laser_amps = self.values["ilaser"] * self.switches["lason"] / 1000
         lines = [message.text, self._query(name)] if name else [""]
         reply = "\r\n".join([*lines, ">>"]).encode("latin-1")
         self.take((message.size + len(reply)) / 11_520)
@@ -83,7 +84,6 @@ class Koheron(Emulator):
         elif name in self.switches | self.values:
             self.errors |= BAD_ARGUMENT
         self.values["ilaser"] = min(self.values["ilaser"], self.values["ilmax"])
-        self.rack.bench.laser_amps = self.values["ilaser"] * self.switches["lason"] / 1000
 
     def _query(self, name: str) -> str:
         bench = self.rack.bench
