@@ -138,7 +138,8 @@ class Bench:
         try:
             self._switchboard.off(self._sources)
         except RigError as error:
-            raise RigError(f"{cause or ''} {error}".strip()) from cause
+            lines = f"{cause or ''}\n{error}".strip().splitlines()  # the cause may be a failed off
+            raise RigError("\n".join(dict.fromkeys(lines))) from cause
         self._announce(False)
 
     def quiet(self) -> None:

@@ -61,7 +61,7 @@ class Switchboard:
             for thread in threads.values():
                 thread.join()
         if failures:
-            raise RigError(" ".join(may_be_on(*failure) for failure in failures.items()))
+            raise RigError("\n".join(may_be_on(k, failures[k]) for k in threads if k in failures))
 
 
 def may_be_on(label: str, error: Exception) -> str:

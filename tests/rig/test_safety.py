@@ -78,6 +78,14 @@ def test_the_laser_goes_first_and_a_failing_instrument_keeps_no_other_on():
     assert bench.left_on() == ["laser"]
 
 
+def test_each_source_that_may_be_on_is_named_once_on_a_line_of_its_own():
+    with pytest.raises(RigError) as caught, rig() as bench, bench.attached(Control()):
+        parts(bench)["laser"].off = parts(bench)["bias"].off = lambda: 1 / 0
+        raise RigError("The cause.")
+    lines = [line.split(" MAY STILL BE ON")[0] for line in str(caught.value).splitlines()]
+    assert lines == ["The cause.", "The laser", "The bias"]
+
+
 def test_a_silent_laser_does_not_hold_up_the_generators():
     generator_off, seen = threading.Event(), []
     with rig() as bench:
