@@ -48,24 +48,28 @@ class Writer:
         self._checkpoints, _, self.state = access.read(path, read_checkpoint)
         self._descriptor = descriptor
         self._syncer = ThreadPoolExecutor(1, "labfit-sync")
-        self._synced: Future[None] | None = None
+        self._synced = self._saved = self._syncer.submit(os.fsync, descriptor)
 
     def append(self, table: str, row: Mapping[str, Any], compress: bool = False) -> None:
         with self._writing():
             if table != "log":
                 check_space(self.path, sum(getattr(value, "nbytes", 0) for value in row.values()))
             self.tables[table].append({"time": time.time() - self.started, **row}, compress)
+            # Shots go to the disk as they come, so that a checkpoint finds little left to sync.
+            if table == "shots" and self._synced.done():
+                self._sync()
 
     def log(self, kind: str, text: str) -> None:
         self.append("log", {"kind": kind, "text": as_lines(text)})
 
     def checkpoint(self, arrays: Arrays, state: Mapping[str, Any]) -> None:
-        """The sync waits for every shot before it too, so it runs beside the next steps."""
+        """The sync runs beside the next steps."""
         with self._writing():
-            self._await_sync()  # the other slot is on the disk before this one is touched
+            self._saved.result()  # the other slot is on the disk before this one is touched
             write_checkpoint(self.entry["checkpoints"], self._checkpoints + 1, arrays, state)
             self._checkpoints += 1
-            self._synced = self._syncer.submit(os.fsync, self._descriptor)
+            self._sync()
+            self._saved = self._synced
 
     def rewind(self) -> None:
         """Drop the curves' points after the checkpoint: those steps will be taken again."""
@@ -85,15 +89,18 @@ class Writer:
             self._syncer.shutdown()
             try:
                 self.entry.file.close()
-                self._await_sync()
+                self._synced.result()
                 os.fsync(self._descriptor)
             except FAILURES as error:
                 if not self.broken:
                     raise self._failure(error) from None
 
-    def _await_sync(self) -> None:
-        if self._synced:
-            self._synced.result()
+    def _sync(self) -> None:
+        def sync(previous: Future[None]) -> None:
+            previous.result()  # the system reports a failed write only once, so hand it on
+            os.fsync(self._descriptor)
+
+        self._synced = self._syncer.submit(sync, self._synced)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -106,6 +106,21 @@ def test_every_checkpoint_is_synced(record, monkeypatch):
     assert len(synced) == 4 + 1
 
 
+def test_a_failed_sync_ends_the_run(record, path, monkeypatch):
+    failures = [OSError(5, "")]
+
+    def fail_once(descriptor):
+        if failures:
+            raise failures.pop()
+
+    with pytest.raises(LabFitError, match="Cannot write"), record() as listen:
+        monkeypatch.setattr("os.fsync", fail_once)
+        for n in range(3):
+            listen(shot(n))
+            listen(checkpoint(n))
+    assert Run(path).status == "failed"
+
+
 def test_a_resumed_run_shows_no_step_twice(record, path):
     with record() as listen:
         for event in step(1), step(2), checkpoint(2), validated(2), shot(3), step(3), validated(3):
