@@ -40,7 +40,7 @@ class Loop:
     ) -> None:
         self.settings, self.physics, self.cells = settings, physics, cells
         self.medium: Medium | None = None
-        self.phase_noise = 0.0  # rms, of a shift of each training example's J without a medium
+        self.phase_noise = 0.0  # rms, of a shift of a while it trains without a medium
         self.limited = False  # whether the rig has had to play weights short of their values
         if cells % settings.error_grid:
             problem = f"must divide the {cells} cells of a cycle."
@@ -110,9 +110,10 @@ class Loop:
 
     def forward(self, J: Array, how: Pass) -> Array:
         if not self.medium:
+            signals = self.signals(J)
             if how.training and how.rng and self.phase_noise:
-                J = J + how.rng.normal(0, self.phase_noise, J.shape[-1]).astype(J.dtype)
-            self.solution = Solution(self.physics, self.signals(J), how.scored, rng=how.rng)
+                signals = self._drifted(signals, how.rng)
+            self.solution = Solution(self.physics, signals, how.scored, rng=how.rng)
             return self.solution.out
         # Drift may have lowered the limits for now. That must not wear down the weights.
         M = self.M.value.copy()
@@ -122,6 +123,16 @@ class Loop:
         self.M.value[:] = M
         self.solution = Solution(self.physics, signals, how.scored, self.medium.measure(signals))
         return self.solution.out
+
+    def _drifted(self, signals: Signals, rng: np.random.Generator) -> Signals:
+        """With a phase error for each example if J reaches every cycle, or else one for all."""
+        J = signals.J
+        if self.settings.recurrent:
+            return replace(
+                signals, J=J + rng.normal(0, self.phase_noise, J.shape[-1]).astype(J.dtype)
+            )
+        shift = rng.normal(0, self.phase_noise)
+        return replace(signals, J=J + shift, b=signals.b + shift)
 
     def backward(self, gradient: Array, first: bool) -> Array:
         self.asked = gradient

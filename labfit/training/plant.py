@@ -122,8 +122,8 @@ class Plant:
         """Put the network's loop on the rig, or else on its twin."""
         if network.loop and (medium := self.medium):
             network.loop.medium, network.loop.physics = medium if on_rig else None, medium.physics
-            if self.recipe.network.recurrent:
-                network.loop.phase_noise = self.recipe.in_loop.phase_noise
+            given, usual = self.recipe.in_loop.phase_noise, 0.02 * self.recipe.network.recurrent
+            network.loop.phase_noise = usual if given is None else given
 
     def infer(self, network: Network, inputs: Array, scored: int, title: str = "") -> Array:
         """Output activations (outputs, scored, examples). A model's noise is the same each time."""
