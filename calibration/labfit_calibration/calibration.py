@@ -2,8 +2,6 @@
 
 import io
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
@@ -11,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple, Self
 import numpy as np
 
 from labfit.errors import LabFitError
+from labfit.files import new_file
 from labfit.network.signals import Array
 from labfit.rig.protocols import Trace
 from labfit.rig.sampling import wrapped
@@ -116,14 +115,10 @@ class Calibration:
     def save(self, target: Path | str | BinaryIO) -> None:
         """Write an HDF5 file, never over another."""
         if isinstance(target, Path | str):
-            with new_file(Path(target)) as file:
-                self.save(file)
-            return
-        try:
+            with new_file(Path(target)) as draft:
+                draft.write_bytes(self._image())
+        else:
             target.write(self._image())
-            target.flush()
-        except OSError as error:
-            raise LabFitError(f"Cannot write the calibration: {error.strerror}.") from None
 
     def _image(self) -> bytes:
         import h5py
@@ -174,23 +169,6 @@ class Calibration:
             raise LabFitError(
                 f"{name} is not a calibration, or is damaged. `labfit calibrate` makes one."
             ) from None
-
-
-@contextmanager
-def new_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that did not exist, and is removed again if an error leaves it empty."""
-    try:
-        file = path.open("xb")
-    except OSError as error:
-        raise LabFitError(
-            f"Cannot write {path}: {error.strerror}. Choose another name or folder."
-        ) from None
-    try:
-        with file:
-            yield file
-    finally:
-        if not path.stat().st_size:
-            path.unlink()
 
 
 def _scalars(record: Any) -> dict[str, Any]:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
+from labfit.files import new_file
 from labfit.folders import folder
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
 from labfit.rig.errors import BadTrace
 from labfit.rig.player import Player
 from labfit.rig.settings import Nominal
-from labfit_calibration.calibration import Calibration, new_file
+from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
 from labfit_calibration.identify import calibrate
 from labfit_calibration.validation import random_signals, validate
@@ -49,7 +50,7 @@ def calibrate_to_file(rig: str, nominal: Nominal, out: Path, control: Control) -
     """Open a rig, calibrate it and turn it off. A bad `out` is refused before anything is on."""
     if rig == "model":
         raise LabFitError("The model needs no calibration. Name a rig file, or sim:bench.")
-    with new_file(out) as file, connect(rig, nominal, control) as bench:
+    with new_file(out) as draft, draft.open("xb") as file, connect(rig, nominal, control) as bench:
         calibration = renew(bench)
         calibration.save(file)
     return calibration

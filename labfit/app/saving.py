@@ -12,7 +12,7 @@ from labfit.app import theme
 from labfit.app.panels.panel import Commands
 from labfit.app.session import Session
 from labfit.errors import LabFitError
-from labfit.recording.files import new_file
+from labfit.files import new_file
 from labfit.settings import Settings
 
 

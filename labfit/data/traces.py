@@ -11,8 +11,8 @@ from labfit.data.files import read_sheet
 from labfit.data.layout import NUMBER, Row, cell, number
 from labfit.data.sheet import Sheet, key
 from labfit.data.source import Array
-from labfit.data.write import new_file
 from labfit.errors import LabFitError
+from labfit.files import new_file
 
 TIME = re.compile(r"(t|x|times?|x-axis|seconds?|sequence)(\b|_).*")
 COUNTER = re.compile(r"(sequence|index|samples?|points?|n|nr|no)\b.*")
@@ -39,7 +39,7 @@ def import_trace(path: Path, out: Path) -> tuple[Array, Array]:
     if out.suffix.lower() != ".npz":
         raise LabFitError(f"A trace is saved as NPZ. Name the output {out.stem}.npz.")
     t, volts = read_trace(path)
-    with new_file(out) as file:
+    with new_file(out) as draft, draft.open("xb") as file:
         np.savez(file, t=t, volts=volts)
     return t, volts
 

@@ -11,7 +11,7 @@ import h5py
 from filelock import FileLock, Timeout
 
 from labfit.errors import LabFitError
-from labfit.recording.files import reason
+from labfit.files import reason
 from labfit.recording.superblock import Unmarked, repair
 
 FORMAT = "LabFit run"

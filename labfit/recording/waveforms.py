@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labfit.recording.files import new_file
+from labfit.files import new_file
 
 SUFFIXES = (".npz", ".csv")
 

@@ -15,9 +15,9 @@ import h5py
 import numpy as np
 
 from labfit.errors import LabFitError
+from labfit.files import reason
 from labfit.recording import access
 from labfit.recording.checkpoints import Arrays, read_checkpoint, write_checkpoint
-from labfit.recording.files import reason
 from labfit.recording.skeleton import CURVES, now
 from labfit.recording.table import Table, as_lines, read_columns, read_rows
 from labfit.settings import si

@@ -13,7 +13,7 @@ from matplotlib import font_manager, rcsetup
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
-from labfit.recording.files import new_file
+from labfit.files import new_file
 
 WIDTH, HEIGHT, MARGIN = 8.27, 11.69, 0.8  # inches
 SIZE, LEADING = 8.5, 1.45 / 72  # points, and inches a point

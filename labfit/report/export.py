@@ -12,10 +12,10 @@ from labfit_calibration.calibration import Calibration
 from labfit.data.load import load_test
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
+from labfit.files import check_new
 from labfit.network.layers import Pass
 from labfit.network.signals import Array, Physics, Signals
 from labfit.network.solver import respond
-from labfit.recording.files import check_new
 from labfit.recording.run import Run
 from labfit.recording.waveforms import SUFFIXES, write_waveforms
 from labfit.rig.alignment import sample_x

@@ -10,8 +10,8 @@ import numpy as np
 
 from labfit.errors import LabFitError
 from labfit.events import Control, Progress
+from labfit.files import check_new
 from labfit.network.solver import respond
-from labfit.recording.files import check_new
 from labfit.recording.run import Run
 from labfit.report import plots
 from labfit.report.contribution import Contribution

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from labfit.errors import LabFitError
+from labfit.files import new_file
 from labfit.rig.settings import (
     BiasSettings,
     Channel,
@@ -59,11 +59,8 @@ def template() -> str:
 
 
 def write_template(path: Path) -> None:
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(template())
-    except OSError as error:
-        raise LabFitError(f"Cannot write {path}: {error.strerror}. Use a new name.") from None
+    with new_file(path) as draft:
+        draft.write_text(template(), encoding="utf-8")
 
 
 def _table(title: str, model: type[Settings], explain: bool = True, /, **values: object) -> str:

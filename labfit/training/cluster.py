@@ -14,7 +14,7 @@ from labfit.data.dataset import Dataset
 from labfit.data.settings import DataSettings
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
-from labfit.recording.files import new_file
+from labfit.files import new_file
 from labfit.training.points import Point
 
 

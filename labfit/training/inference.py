@@ -13,9 +13,9 @@ from labfit.data.windows import tiled
 from labfit.data.write import write_csv
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
+from labfit.files import check_new, new_file
 from labfit.network.conversions import weight_matrices
 from labfit.network.signals import Array
-from labfit.recording.files import check_new, new_file
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
 from labfit.training.events import Result

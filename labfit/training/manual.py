@@ -11,11 +11,11 @@ import numpy as np
 from labfit.data.load import load_test
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
+from labfit.files import check_new
 from labfit.network.layers import Pass
 from labfit.network.signals import Array, Signals
 from labfit.network.solver import respond
 from labfit.network.squared import SquaredSine
-from labfit.recording.files import check_new
 from labfit.recording.waveforms import SUFFIXES, write_waveforms
 from labfit.rig.alignment import frames_x
 from labfit.rig.bench import Bench
@@ -29,7 +29,7 @@ from labfit.settings import si
 from labfit.training.captures import find_shot, read_capture
 from labfit.training.learner import metric_of, outputs_of, score_of, unscaled
 from labfit.training.plant import build, fit_to_rig
-from labfit.training.trained import File, Trained, _difference
+from labfit.training.trained import File, Trained, difference_between
 
 PHASE_DOUBT = 0.05  # radians
 MISFIT_DOUBT = 0.1  # rms in x: several times a noisy rig's
@@ -153,7 +153,7 @@ class ByHand:
         calibration = None if rig else trained.calibration()
         self.transfer = calibration.transfer if calibration else Transfer.nominal(self.bench)
         self.physics = self.transfer.physics(self.bench)
-        if difference := _difference(trained.physics, self.physics, recipe):
+        if difference := difference_between(trained.physics, self.physics, recipe):
             raise LabFitError(
                 f"This is not the loop that the network was trained for: {difference}. Train a "
                 "recipe with this loop's delays and response time."

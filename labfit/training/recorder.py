@@ -16,8 +16,8 @@ from labfit_calibration.events import Calibrated
 
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Event, Listener, Notice
+from labfit.files import check_new, new_file
 from labfit.recording.access import sole_writer
-from labfit.recording.files import check_new, new_file
 from labfit.recording.header import Header
 from labfit.recording.run import Run
 from labfit.recording.shots import as_row

@@ -16,7 +16,7 @@ from labfit.data.dataset import Dataset
 from labfit.data.load import load
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
-from labfit.recording.files import check_new
+from labfit.files import check_new
 from labfit.recording.header import Header
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig

@@ -72,7 +72,7 @@ class Trained:
         plant.calibrate(given)
         plant.serve(network)
         assert network.loop
-        if difference := _difference(self.physics, network.loop.physics, self.recipe):
+        if difference := difference_between(self.physics, network.loop.physics, self.recipe):
             network.load(self._refit(plant, difference, data))
         return network
 
@@ -94,7 +94,7 @@ class Trained:
         return network.weights()
 
 
-def _difference(old: Physics, new: Physics, recipe: Recipe) -> str:
+def difference_between(old: Physics, new: Physics, recipe: Recipe) -> str:
     """What pre-distortion cannot make up for. The limits are a few times a calibration's error."""
     nodes = np.abs(np.subtract(old.delays, new.delays)).max(initial=0) / recipe.network.node_time
     differences = {

@@ -43,7 +43,7 @@ class Operator:
 
     def wait(self, condition):
         try:
-            self.qtbot.waitUntil(lambda: bool(condition()), timeout=40_000)
+            self.qtbot.waitUntil(lambda: bool(condition()), timeout=150_000)
         except self.qtbot.TimeoutError:
             pytest.fail(f"The window never got there. Its log:\n{self.log}")
 

@@ -40,9 +40,9 @@ def test_a_file_gives_back_the_values_and_the_raw_shots(saved):
 def test_a_file_is_never_overwritten_and_a_failure_leaves_none(saved, tmp_path):
     (path, made), events = saved, []
     before = path.read_bytes()
-    with pytest.raises(LabFitError, match="Choose another name"):
+    with pytest.raises(LabFitError, match="never overwrites"):
         made.save(path)
-    with pytest.raises(LabFitError, match="Choose another name"):
+    with pytest.raises(LabFitError, match="never overwrites"):
         calibrate_to_file("sim:bench", Nominal(), path, Control([events.append]))
     assert path.read_bytes() == before and not events
     with pytest.raises(LabFitError, match="No light"):

@@ -170,6 +170,6 @@ def test_written_text_stays_text_and_no_file_is_overwritten(tmp_path):
     path = tmp_path / "out.csv"
     write_csv(path, {"=label": ["@SUM(1)", "-1", "µ, b"], "value": np.float32([-0.1, 2, 3])})
     expected = ["'=label,value", "'@SUM(1),-0.1", "-1,2.0", '"µ, b",3.0']
-    with pytest.raises(LabFitError, match="exists already"):
+    with pytest.raises(LabFitError, match="never overwrites"):
         write_csv(path, {"a": [1]})
     assert path.read_text("utf-8-sig").splitlines() == expected

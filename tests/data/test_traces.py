@@ -114,7 +114,7 @@ def test_the_command_writes_a_new_file_only(save, tmp_path):
     app.command()(import_trace)
     arguments = [str(save(LAYOUTS["Rigol DS1000Z"][1])), str(out), "--json"]
     assert json.loads(CliRunner().invoke(app, arguments).stdout)["points"] == 40
-    assert "exists already" in str(CliRunner().invoke(app, arguments).exception)
+    assert "never overwrites" in str(CliRunner().invoke(app, arguments).exception)
     with np.load(out) as saved:
         assert saved["t"] == pytest.approx(T, abs=1e-15)
         assert saved["volts"] == pytest.approx(VOLTS)

@@ -19,8 +19,8 @@ from labfit.app.widgets import Table, column, holder, row, split, tip
 from labfit.app.worker import Ended
 from labfit.errors import LabFitError
 from labfit.events import Control, Event
+from labfit.files import check_new
 from labfit.recording import run as recorded
-from labfit.recording.files import check_new
 from labfit.training.recipe import Recipe
 
 HINT = "Select a run, or several with Ctrl to compare them"
