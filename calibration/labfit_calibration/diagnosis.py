@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from labfit.rig.errors import RigError
+from labfit.rig.scaling import DRIVE_TOLERANCE, WEIGHT_TOLERANCE
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
 from labfit_calibration.experiment import Effect
@@ -62,6 +63,21 @@ def check_channels(rig: RigSettings, effects: Mapping[str, Effect]) -> None:
         raise CalibrationError(
             f"The delay of {arm} measures {si(found[arm], 's', 3)}, far from the stated "
             f"{si(stated[arm], 's')}. Check its fibre, or correct loop.delays in the rig file."
+        )
+
+
+def check_strength(rig: RigSettings, channel: str, slope: float) -> None:
+    """Raise if a volt does far more than stated: then the limits may not protect the modulator."""
+    if channel in rig.arms:
+        key, tolerance = "volts_per_weight", WEIGHT_TOLERANCE
+        factor = abs(slope) * rig.channels[channel].volts_per_weight
+    else:
+        key, tolerance, factor = "v_pi", DRIVE_TOLERANCE, abs(slope) * rig.v_pi / math.pi
+    if factor > tolerance:
+        raise RigError(
+            f"{channel} acts {factor:.1f} times as strongly as the rig file says, so its modulator "
+            f"may see more than its limits. Check the channel's load (a high impedance doubles the "
+            f"volts) and gain, or correct {key}."
         )
 
 

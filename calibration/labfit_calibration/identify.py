@@ -114,6 +114,7 @@ class _Survey:
         fits = [fit(start, self.takes, {"power.0"})[0] for start in starts]
         self.values = min(fits, key=lambda values: values["gain"] * predict(values, take).residual)
         self._couple(0.5)
+        diagnosis.check_strength(self.rig, "J", math.pi / self.values["v_pi"])
 
     def find_channels(self) -> None:
         """Each other channel in turn, driven gently: what it acts on, when, and how much."""
@@ -137,6 +138,9 @@ class _Survey:
                 guess = {"slope": effect.slope, "delay": effect.delay, "skew": effect.skew}
                 self.values |= {f"{name}.{key}": guess.get(key, 0) for key in ARM_VALUES}
         self._fit(*(f"{arm}.curve" for arm in self.rig.arms))
+        for name in effects:
+            slope = math.pi / self.values["b_v_pi"] if name == "b" else self.values[f"{name}.slope"]
+            diagnosis.check_strength(self.rig, name, slope)
 
     def refine(self) -> None:
         """Every channel over its whole range, and one fit of everything to all takes."""

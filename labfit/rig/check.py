@@ -19,13 +19,10 @@ from labfit.rig.player import Player
 from labfit.rig.probes import MATCH
 from labfit.rig.protocols import TRANSCRIPT
 from labfit.rig.safety import stop_on_signals
-from labfit.rig.scaling import drive_scale, weight_scale
+from labfit.rig.scaling import DRIVE_TOLERANCE, WEIGHT_TOLERANCE, drive_scale, weight_scale
 from labfit.rig.settings import Nominal
 from labfit.rig.transfer import Transfer
 from labfit.settings import si
-
-# Calibration measures the rest. A wrong load is a factor of 2.
-DRIVE_TOLERANCE, WEIGHT_TOLERANCE = 1.5, 1.8
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from labfit.rig.probes import Response, locate, quadratures
 from labfit.rig.protocols import Trace
 from labfit.rig.sampling import delayed, filtered
 
+# Calibration measures the rest. A wrong load is a factor of 2.
+DRIVE_TOLERANCE, WEIGHT_TOLERANCE = 1.5, 1.8
 LEVELS = 80
 HOLD = 4  # response times for each level
 EXPLAINED = 0.4  # an arm must cut the squared misfit to this share
@@ -57,14 +59,17 @@ def weight_scale(bench: Bench, arm: int, scale: float, response: Response) -> fl
     x = (seen - response.offset) / response.gain
 
     nominal = volts / bench.settings.channels[name].volts_per_weight
-    scales = np.linspace(-4, 4, 201)[:, None]
     a = drive * scale * math.pi / bench.settings.v_pi + response.phase
-    drives = np.sin(a + scales * nominal * gate * delayed(x, delay)) - math.sin(response.phase)
-    expected = filtered(drives, loop.response_time / cell, math.tau * loop.high_pass * cell)
-    misfits = np.var(x - expected, axis=1)
+    fed, filters = (
+        nominal * gate * delayed(x, delay),
+        (loop.response_time / cell, math.tau * loop.high_pass * cell),
+    )
+    scales = np.linspace(-4, 4, 201)
+    drives = (np.sin(a + each * fed) - math.sin(response.phase) for each in scales)
+    misfits = np.array([np.var(x - filtered(drive, *filters)) for drive in drives])
     if misfits.min() > EXPLAINED * misfits[len(misfits) // 2]:
         return 0
-    return abs(float(scales[misfits.argmin(), 0]))
+    return abs(float(scales[misfits.argmin()]))
 
 
 def _swings(bench: Bench, channel: str) -> tuple[float, float]:

@@ -14,12 +14,13 @@ from labfit_calibration.calibration import Calibration
 
 from labfit.data.dataset import Dataset
 from labfit.data.load import load
-from labfit.errors import LabFitError
+from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
 from labfit.files import check_new
 from labfit.recording.header import Header
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
+from labfit.rig.errors import RigError
 from labfit.settings import as_typed
 from labfit.training.budget import budget_of
 from labfit.training.events import Finished, Result, Started
@@ -135,10 +136,15 @@ def _carry_out(
     if left_out := dataset.schema.left_out:
         text = f"Columns that are not used as inputs: {', '.join(left_out)}."
         plant.control.emit(Notice(f"{text} To choose them yourself, set data.columns."))
-    plant.calibrate(calibration)
-    trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))
-    plant.serve(network)
-    _, score, outputs, targets = plant.assess(network, dataset.schema, dataset.test, "Testing")
+    try:
+        plant.calibrate(calibration)
+        trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))
+        plant.serve(network)
+        _, score, outputs, targets = plant.assess(network, dataset.schema, dataset.test, "Testing")
+    except (Stopped, RigError, KeyboardInterrupt):
+        if path:
+            plant.control.emit(Notice(f"The run so far is kept. To go on: labfit resume {path}"))
+        raise
     speed, shots = trainer.examples_per_second, shots + plant.shots
     result = result_of(path, plant, network, trainer.metric, score, shots, began, speed)
     plant.control.emit(Finished(result, outputs, targets))

@@ -51,7 +51,7 @@ def test_it_finds_the_hidden_parameters_within_their_uncertainties(lab, name):
     "stated",
     [
         {"v_pi": "0.55 V", "detector_volts": "0.2 V"},
-        {"loop.response_time": "400 ns", "channels.M1.volts_per_weight": "2 V"},
+        {"loop.response_time": "400 ns", "channels.M1.volts_per_weight": "1.2 V"},
         {"loop.response_time": "100 ns", "channels.M2.volts_per_weight": "0.4 V"},
         {"loop.high_pass": 0},
     ],
