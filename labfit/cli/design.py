@@ -44,12 +44,19 @@ def plan_delays(
     ] = None,
     data: Data = None,
     trials: Annotated[int, typer.Option(min=1, max=10_000, help="Short runs to try.")] = 24,
+    steps: Annotated[int, typer.Option(min=1, help="The most steps in each run.")] = 2000,
     changes: Changes = None,
     as_json: Json = False,
 ) -> None:
     """Search on the model for the delays that suit a task, and print fibre lengths."""
     with terminal() as control:
         plan = labfit.plan_delays(
-            recipe, rig, data=data, trials=trials, changes=changes_of(changes), control=control
+            recipe,
+            rig,
+            data=data,
+            trials=trials,
+            steps=steps,
+            changes=changes_of(changes),
+            control=control,
         )
     conclude(str(plan), asdict(plan) | {"fibre_lengths": plan.fibre_lengths}, as_json)

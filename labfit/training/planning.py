@@ -24,7 +24,6 @@ from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, phases_of
 
 SPEED_IN_FIBRE = 299_792_458 / 1.468  # standard single-mode fibre at 1550 nm
-TRIAL_STEPS = 600
 Candidate = tuple[int, ...]  # the delays in nodes, or else the cycle in generator samples
 
 
@@ -70,13 +69,14 @@ def plan_delays(
     *,
     data: str | Path | None = None,
     trials: int = 24,
+    steps: int = 2000,
     changes: Mapping[str, object] | None = None,
     control: Control | None = None,
 ) -> Plan:
     """The best delays for a recipe or, given a rig and so its fibres, the best clock cycle.
 
     The first trial is the recipe as it is. Up to half of the trials are spread widely, and the
-    rest vary the best so far. No instrument is opened.
+    rest vary the best so far. Each trains for at most `steps`. No instrument is opened.
     """
     control, chosen = control or Control(), Recipe.resolve(recipe, changes, data)
     network, loop = chosen.network, _nominal(chosen, rig)
@@ -95,7 +95,7 @@ def plan_delays(
         return found
 
     def trial(candidate: Candidate) -> tuple[float, float]:
-        return _short_run(chosen.changed(changes_for(candidate)), loop, dataset, control)
+        return _short_run(chosen.changed(changes_for(candidate)), loop, dataset, steps, control)
 
     if loop:
         longest = max(own) * loop.sample_rate
@@ -143,7 +143,7 @@ def _candidates(
 
 
 def _short_run(
-    recipe: Recipe, loop: Nominal | None, dataset: Dataset, control: Control
+    recipe: Recipe, loop: Nominal | None, dataset: Dataset, steps: int, control: Control
 ) -> tuple[float, float]:
     """The validation loss and score, on the model of a rig's `loop` if there is one."""
     plant = Plant(recipe, None, Control())
@@ -152,7 +152,7 @@ def _short_run(
     network = plant.build(dataset.schema)
     check_fit(recipe, network, dataset.schema, dataset.train, on_rig=False)
     (phase,) = phases_of(recipe, on_rig=False)
-    phase = replace(phase, steps=min(phase.steps, TRIAL_STEPS), validations=1)
+    phase = replace(phase, steps=min(phase.steps, steps), validations=1)
     with control.on_stop(plant.control.stop):
         control.check()
         Trainer(dataset, network, plant).run([phase])

@@ -83,7 +83,12 @@ class Plant:
         self._calibration_shots, self._told = 0, False
 
     def build(self, schema: Schema) -> Network:
-        return build(self.recipe, schema, self.physics, self.cells)
+        network = build(self.recipe, schema, self.physics, self.cells)
+        if network.loop and self.bench:
+            robust = schema.task == "classification" and not self.recipe.network.recurrent
+            given = self.recipe.in_loop.phase_noise
+            network.loop.phase_noise = (0 if robust else 0.02) if given is None else given
+        return network
 
     def calibrate(self, given: Path | Calibration | None) -> None:
         if not self.bench:
@@ -122,8 +127,6 @@ class Plant:
         """Put the network's loop on the rig, or else on its twin."""
         if network.loop and (medium := self.medium):
             network.loop.medium, network.loop.physics = medium if on_rig else None, medium.physics
-            given, usual = self.recipe.in_loop.phase_noise, 0.02 * self.recipe.network.recurrent
-            network.loop.phase_noise = usual if given is None else given
 
     def infer(self, network: Network, inputs: Array, scored: int, title: str = "") -> Array:
         """Output activations (outputs, scored, examples). A model's noise is the same each time."""

@@ -75,7 +75,7 @@ class InLoop(Settings):
     """Turn this off to train from scratch in the loop."""
     phase_noise: float | None = Field(None, ge=0, le=1)
     """Pre-train with phase errors of this rms, in radians, to tolerate the drift between shots.
-    Predicting a quantity needs it. Left out, it is 0.02 for a recurrent network, and else 0."""
+    Left out, it is 0 for a classifier that is not recurrent, and else 0.02."""
     shots: int = Field(100, ge=0, le=10_000_000)
     """Mini-batches to train on in the loop. Each is one shot if it fits the instruments."""
     batch: int = Field(256, ge=1, le=MAX_BATCH)
