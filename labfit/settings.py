@@ -2,11 +2,9 @@
 
 import difflib
 import re
-import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -163,7 +161,7 @@ class Settings(BaseModel):
                 for name in tables:
                     is_list = isinstance(place, list)
                     place = place[int(name)] if is_list else place.setdefault(name, {})
-                place[int(last) if isinstance(place, list) else last] = deepcopy(value)
+                place[int(last) if isinstance(place, list) else last] = _plain(value)
             except (ValueError, IndexError, TypeError, AttributeError):
                 raise SettingError({key: "there is no such setting."}) from None
         return self.parse(values)
@@ -182,8 +180,17 @@ def parse_value(text: str) -> object:
 def as_typed(value: object) -> str:
     """The inverse of `parse_value`."""
     array = tomlkit.array()
-    array.append(value)  # inside an array, tables are written on one line
+    array.append(_plain(value))  # inside an array, tables are written on one line
     return array.as_string()[1:-1]
+
+
+def _plain(value: Any) -> Any:
+    """With Python's numbers and lists in the place of NumPy's."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:

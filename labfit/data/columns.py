@@ -41,9 +41,12 @@ def labels(sheet: Sheet, column: int) -> list[str]:
 
 
 def is_input(sheet: Sheet, column: int) -> bool:
-    """Numbers and categories are; dates, identifiers, remarks and empty columns are not."""
+    """Numbers and categories are; dates, identifiers, remarks and constants are not."""
     name, cells = key(cell(sheet.names, column)), sheet.frame[column]
     if sheet.holds_dates(column) or MOMENT.fullmatch(name):
+        return False
+    # Nothing would train a constant's weights, so another value later would act at random.
+    if (cells.to_numpy() == cells.iloc[0]).all():
         return False
     if not sheet.holds_numbers(column):
         categories = cells.nunique() <= min(len(cells) / 2, MAX_CLASSES)

@@ -14,6 +14,8 @@ from labfit.network.signals import Array, Physics
 
 TAKES_FUNCTION = ("n2", "o", "loop")
 GIVES_FUNCTION = ("n1", "o", "loop")
+MAX_WEIGHTS = 100_000_000
+MAX_TABLE = 100_000_000  # values of a basis's functions that are held at once
 
 
 def check_chain(settings: NetworkSettings, source: Space, target: Space) -> None:
@@ -45,6 +47,49 @@ def check_chain(settings: NetworkSettings, source: Space, target: Space) -> None
         refuse("a rig has one loop, so a chain has at most one; raise network.cycles instead.")
     if kinds[0] == "loop" and len(source.points) > 1:
         refuse("the data are images, but layer 1 (loop) takes a signal; put an o layer before it.")
+
+
+def check_size(
+    settings: NetworkSettings, source: Space, target: Space, cells: int, arms: int
+) -> None:
+    """Refuse a network that would exhaust the memory, before any of it is made."""
+
+    def size(key: str, name: str, points: int, tabulated: bool = False) -> int:
+        basis = Basis.parse(name, settings.nodes)
+        # A global basis is integrated at eight points a piece; a local one is mostly zeros.
+        rows = (points + basis.size) * (tabulated if basis.local else 8)
+        if rows * basis.size > MAX_TABLE:
+            problem = (
+                f"{basis.size:,} {basis.kind} functions on {points:,} points are over the limit; "
+                f'use fewer, as in "{basis.kind}:20", or fewer nodes.'
+            )
+            raise SettingError({f"network.{key}": problem})
+        return basis.size
+
+    weights, width = 0, source.size
+    for index, layer in enumerate(settings.layers):
+        key, last = f"layers.{index}", index == len(settings.layers) - 1
+        if layer.kind == "loop":
+            M, b = (
+                size(key, name, cells, bool(settings.bandwidth) or not name.startswith("step"))
+                for key, name in (
+                    ("weight_basis", settings.weight_basis),
+                    ("bias_basis", settings.bias_basis),
+                )
+            )
+            weights += (1 if settings.recurrent else settings.cycles - 1) * (arms * M + b)
+            continue
+        if layer.kind in TAKES_FUNCTION:
+            axes = [len(points) for points in source.points] if index == 0 else []
+            width = size(f"{key}.input_basis", layer.input_basis, max(axes or [cells]), bool(axes))
+            width **= len(axes) or 1
+        rows = target.size if last else layer.size
+        if layer.kind in GIVES_FUNCTION:
+            rows = size(f"{key}.basis", layer.basis, target.size if last else cells)
+        weights, width = weights + rows * (width + 1), rows
+    if weights > MAX_WEIGHTS:
+        problem = f"{weights:,} weights are over the limit of {MAX_WEIGHTS:,}"
+        raise SettingError({"network": f"{problem}; use fewer nodes, or smaller layers or bases."})
 
 
 class Resample:
@@ -81,10 +126,12 @@ class Network:
         check_chain(settings, source, target)
         self.settings, self.source, self.target = settings, source, target
         self.cells = cells or settings.nodes * settings.cells_per_node
+        physics = physics or settings.physics()
+        check_size(settings, source, target, self.cells, len(physics.delays))
         self.loop: Loop | None = None
         self.layers: list[Dense | Loop | Resample] = []
         self.parameters: dict[str, Parameter] = {}
-        self._build(physics or settings.physics(), np.random.default_rng(seed), np.dtype(dtype))
+        self._build(physics, np.random.default_rng(seed), np.dtype(dtype))
         self.values = np.concatenate([p.value.ravel() for p in self.parameters.values()])
         self.gradients = np.zeros_like(self.values)
         start = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from labfit.errors import LabFitError
 from labfit.network.bases import Space, along, dense
-from labfit.network.chain import Network
+from labfit.network.chain import MAX_WEIGHTS, Network
 from labfit.network.layers import Dense
 from labfit.network.settings import LayerSettings, NetworkSettings
 from labfit.network.signals import Array
@@ -58,6 +58,11 @@ def weight_matrices(network: Network, nodes: int) -> dict[str, Array]:
     if not (loop := stepped.loop):
         return stepped.weights()
     node_time, M = stepped.settings.node_time, loop.M.value
+    if len(M) * nodes**2 > MAX_WEIGHTS:
+        raise LabFitError(
+            f"{len(M)} matrices of {nodes:,} nodes are over the limit of {MAX_WEIGHTS:,} weights. "
+            "Use fewer nodes."
+        )
     hidden = np.zeros((len(M), nodes, nodes), M.dtype)
     for d, delay in enumerate(loop.physics.delays):
         shift = round(delay / node_time) - nodes

@@ -69,6 +69,8 @@ class Run:
 
     def curve(self, name: Literal["training", "validation"]) -> Columns:
         """`step`, `loss`, `score`, `stage`, and `time` in seconds from the start."""
+        if name not in ("training", "validation"):
+            raise LabFitError(f'There is no curve {name!r}. Use "training" or "validation".')
         return self._columns(name)
 
     def checkpoint(self) -> tuple[Arrays, dict[str, Any]]:

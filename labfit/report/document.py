@@ -27,7 +27,7 @@ STYLE: Any = {
     "axes.titlesize": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
+    "axes.formatter.offset_threshold": 5,  # or the labels of 193.40001 THz would collide
     "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
     "lines.linewidth": 1,
     "legend.frameon": False,

@@ -33,7 +33,7 @@ def linear_score(dataset: Dataset, control: Control) -> float:
 
     def score(weights: tuple[Array, Array], rows: tuple[Array, Array]) -> float:
         outputs = unscaled(schema, rows[0] @ weights[0].T + weights[1])
-        return score_of(metric, outputs, unscaled(schema, rows[1]))
+        return score_of(metric, outputs, unscaled(schema, rows[1]), schema.output_scale)
 
     fits = []
     control.emit(Progress("Fitting a linear model", 0, len(penalties)))

@@ -14,6 +14,7 @@ from labfit.training.recipe import Recipe
 CALIBRATION_SHOTS = 60  # at most
 POINTS_PER_SAMPLE = 3  # an oscilloscope's rate is the first that is twice the generator's
 MAX_BATCH_CELLS = 1_000_000_000  # 8 GB of x and f'(a)
+MAX_INVERTED = 5000  # rows of a matrix that an optimiser inverts
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,24 @@ def budget_of(plant: Plant, network: Network, dataset: Dataset) -> Budget:
     return Budget(shots, samples(dataset.train, settings.batch), disk)
 
 
+def _inverted(optimiser: str, network: Network) -> int:
+    """Rows of the largest matrix that the optimiser inverts."""
+    parameters = list(network.parameters.values())
+    if optimiser == "ridge":
+        return int(parameters[-2].value[0].size)  # the last layer's features
+    sizes = [basis.size for p in parameters for basis in p.bases if basis]
+    return max(sizes, default=0) if optimiser == "descent" else 0
+
+
 def check_fit(recipe: Recipe, network: Network, schema: Schema, train: Split, on_rig: bool) -> None:
     """Refuse settings that do not suit each other or the data."""
     settings, readout, steps = recipe.network, network.layers[-1], train.inputs.shape[1]
     if network.loop and steps > 1 and not settings.recurrent:
         raise SettingError({"network.recurrent": "must be true, because the data are sequences."})
+    is_deep = not settings.recurrent and settings.cycles > 1
+    if is_deep and network.loop and not (network.loop.physics.delays and settings.max_weight):
+        problem = "without feedback the input never reaches a later cycle; set this to 1."
+        raise SettingError({"network.cycles": problem})
     if any(recipe.training.distortion.model_dump().values()) and not schema.image:
         raise SettingError({"training.distortion": "only images can be distorted; remove it."})
     is_linear = isinstance(readout, Dense) and readout.activation == "identity"
@@ -71,6 +85,9 @@ def check_fit(recipe: Recipe, network: Network, schema: Schema, train: Split, on
     ):
         problem = "ridge needs a last layer n or n2 without an activation; use adam."
         raise SettingError({"training.optimiser": problem})
+    if (rows := _inverted(recipe.training.optimiser, network)) > MAX_INVERTED:
+        problem = f"would invert a matrix of {rows:,} rows, over the limit of {MAX_INVERTED:,}"
+        raise SettingError({"training.optimiser": f"{problem}; use adam, or smaller bases."})
     if on_rig and not (recipe.in_loop.pretrain or recipe.in_loop.shots):
         raise LabFitError("With in_loop.pretrain off and no in_loop.shots, nothing would train.")
     batches = {"training.batch": recipe.training.batch}

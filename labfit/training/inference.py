@@ -62,9 +62,8 @@ def predict(
     """Named columns of outputs for the examples in a file, also written to the CSV file `out`."""
     control, trained = control or Control(), Trained(run)
     settings, schema = trained.recipe.data, trained.schema
-    if out:
-        check_new(Path(out), ".csv")
-    examples = read_inputs(Path(inputs), settings, schema)
+    source, path = Path(inputs).expanduser(), _new_path(out, ".csv")
+    examples = read_inputs(source, settings, schema)
     rows, scored = len(examples), 1
     if schema.task == "forecast":  # in windows, as it was tested, so that any length fits a rig
         steps = np.pad(examples[0], ((settings.washout, 0), (0, 0)), mode="edge")
@@ -74,28 +73,34 @@ def predict(
         network = trained.on(plant, schema, calibration, None)
         outputs = outputs_of(schema, plant.infer(network, examples, scored, "Predicting"))
     columns = _columns(schema, outputs.reshape(-1, schema.outputs)[:rows])
-    if (folder := Path(inputs)).is_dir():
-        names = [file.relative_to(folder).as_posix() for file in signal_files(folder)]
+    if source.is_dir():
+        names = [file.relative_to(source).as_posix() for file in signal_files(source)]
         columns = {"file": np.array(names), **columns}
     if plant.simulated:
         control.emit(Notice(f"These predictions are simulated, on {plant.name}."))
-    if out:
-        write_csv(Path(out), {name: column.tolist() for name, column in columns.items()})
+    if path:
+        write_csv(path, {name: column.tolist() for name, column in columns.items()})
     return columns
 
 
 def discretise(run: File, nodes: int | None = None, *, out: File | None = None) -> dict[str, Array]:
     """The weight matrices of a run's step approximation, also written to the NPZ file `out`."""
-    trained = Trained(run)
-    nodes = nodes or trained.recipe.network.nodes
+    trained, path = Trained(run), _new_path(out, ".npz")
+    nodes = trained.recipe.network.nodes if nodes is None else nodes
     if not 1 <= nodes <= MAX_MATRIX_NODES:
         raise LabFitError(f"The number of nodes must be from 1 to {MAX_MATRIX_NODES:,}.")
     matrices = weight_matrices(trained.network(), nodes)
-    if out:
-        check_new(Path(out), ".npz")
-        with new_file(Path(out)) as draft:
+    if path:
+        with new_file(path) as draft:
             np.savez(draft, allow_pickle=False, **matrices)
     return matrices
+
+
+def _new_path(out: File | None, suffix: str) -> Path | None:
+    if not out:
+        return None
+    check_new(path := Path(out).expanduser(), suffix)
+    return path
 
 
 def _columns(schema: Schema, outputs: Array) -> dict[str, np.ndarray]:

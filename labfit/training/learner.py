@@ -41,16 +41,20 @@ def outputs_of(schema: Schema, activations: Array) -> Array:
     return unscaled(schema, activations.T)
 
 
-def score_of(metric: Metric, outputs: Array, targets: Array) -> float:
-    """NMSE is each output's mean squared error over its target's variance, averaged."""
+def score_of(
+    metric: Metric, outputs: Array, targets: Array, spread: tuple[float, ...] = (1.0,)
+) -> float:
+    """NMSE is each output's mean squared error over its target's variance, averaged.
+
+    Where the targets are all equal, their `spread` in training keeps it free of units.
+    """
     if metric == "accuracy":
         return float(np.mean(outputs.argmax(-1) == targets.argmax(-1)))
     counted = ~np.isnan(targets[..., 0])
     outputs, targets = outputs[counted], targets[counted]
     errors = np.mean((outputs - targets) ** 2, axis=0)
     if metric == "nmse":
-        variances = targets.var(axis=0)
-        errors = errors / np.where(variances > 0, variances, 1)
+        errors = errors / np.where(np.ptp(targets, axis=0), targets.var(axis=0), np.square(spread))
     return float(errors.mean())
 
 

@@ -183,7 +183,7 @@ class ByHand:
     def assess(self) -> float:
         schema, how = self.trained.schema, Pass(self.targets.shape[1], np.random.default_rng(0))
         outputs = outputs_of(schema, self.network.forward(self.inputs, how))
-        return score_of(self.metric, outputs, unscaled(schema, self.targets))
+        return score_of(self.metric, outputs, unscaled(schema, self.targets), schema.output_scale)
 
     @property
     def layout(self) -> Layout:

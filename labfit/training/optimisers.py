@@ -12,6 +12,7 @@ import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
+from labfit.errors import SettingError
 from labfit.network.bases import along
 from labfit.network.chain import Network
 from labfit.network.kernels import FLOOR
@@ -132,7 +133,12 @@ class Ridge:
         gram = self.state["gram"]
         if examples := gram[-1, -1]:
             penalties = np.append(np.full(len(gram) - 1, self.penalty * examples), 0)
-            solution = np.linalg.solve(gram + np.diag(penalties), self.state["cross"]).T
+            try:
+                solution = np.linalg.solve(gram + np.diag(penalties), self.state["cross"]).T
+            except np.linalg.LinAlgError:
+                raise SettingError(
+                    {"training.ridge": "is too small for a fit; raise it."}
+                ) from None
             self.readout.w.value[:] = solution[:, :-1].reshape(self.readout.w.value.shape)
             self.readout.bias.value[:] = solution[:, -1]
 

@@ -55,8 +55,8 @@ class Plan:
                 f"{'Arm':5}{'Delay':>10}{'Fibre':>12}",
                 *rows,
                 "Lengths are for a group index of 1.468; take off each arm's other delays.",
-                f"Clock cycle {si(self.period, 's')}. Simulated validation "
-                f"{describe(self.metric, self.score)} after a short run{own}.",
+                f"Clock cycle {si(self.period, 's')}. Chosen for the lowest validation loss.",
+                f"Simulated validation {describe(self.metric, self.score)} after a short run{own}.",
                 "In the recipe:",
                 *(f"  {key} = {as_typed(value)}" for key, value in self.changes.items()),
             ]
@@ -78,6 +78,8 @@ def plan_delays(
     The first trial is the recipe as it is. Up to half of the trials are spread widely, and the
     rest vary the best so far. Each trains for at most `steps`. No instrument is opened.
     """
+    if trials < 1:
+        raise LabFitError("Planning needs at least one trial.")
     control, chosen = control or Control(), Recipe.resolve(recipe, changes, data)
     network, loop = chosen.network, _nominal(chosen, rig)
     own = loop.delays if loop else network.physics().delays
@@ -164,4 +166,8 @@ def _nominal(recipe: Recipe, rig: str | Path | RigSettings | None) -> Nominal | 
         return None
     if isinstance(rig, RigSettings):
         return rig.loop
-    return recipe.nominal() if str(rig).startswith("sim:") else RigSettings.read(Path(rig)).loop
+    return (
+        recipe.nominal()
+        if str(rig).startswith("sim:")
+        else RigSettings.read(Path(rig).expanduser()).loop
+    )

@@ -30,6 +30,7 @@ from labfit.training.learner import loss_of, metric_of, outputs_of, score_of, un
 from labfit.training.recipe import Recipe
 
 MODEL_BATCH = 256
+MODEL_BATCH_CELLS = 100_000_000
 
 
 def build(
@@ -133,7 +134,12 @@ class Plant:
         self.purpose("evaluation")
         how = Pass(scored, np.random.default_rng(0))
         on_rig = network.loop and network.loop.medium
-        batch = self.recipe.in_loop.batch if on_rig else max(MODEL_BATCH // inputs.shape[1], 32)
+        batch, settings = self.recipe.in_loop.batch, network.settings
+        if not on_rig:
+            cells = network.cells * (inputs.shape[1] if settings.recurrent else settings.cycles)
+            batch = min(
+                max(MODEL_BATCH // inputs.shape[1], 32), max(MODEL_BATCH_CELLS // cells, 16)
+            )
         results = []
         for start in range(0, len(inputs), batch):
             self.control.check()
@@ -153,7 +159,8 @@ class Plant:
         activations = self.infer(network, split.inputs, split.targets.shape[1], title)
         outputs, targets = outputs_of(schema, activations), unscaled(schema, split.targets)
         loss = loss_of(schema, activations, split.targets.T)[0]
-        return loss, score_of(metric_of(schema), outputs, targets), outputs, targets
+        score = score_of(metric_of(schema), outputs, targets, schema.output_scale)
+        return loss, score, outputs, targets
 
 
 @contextmanager

@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
+from textwrap import shorten
 from typing import Literal
 
+import numpy as np
 from labfit_calibration.calibration import Calibration
 
 from labfit.data.dataset import Dataset
@@ -31,6 +33,7 @@ from labfit.training.trained import Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
 
 File = str | Path
+FEW_TO_TEST = 20
 
 
 def train(
@@ -134,8 +137,11 @@ def _carry_out(
     plant, network, dataset = trainer.plant, trainer.network, trainer.dataset
     plant.control.emit(Started(path, plant.name, plant.simulated, trainer.metric, network.size))
     if left_out := dataset.schema.left_out:
-        text = f"Columns that are not used as inputs: {', '.join(left_out)}."
+        text = f"Columns that are not used as inputs: {shorten(', '.join(left_out), 300)}."
         plant.control.emit(Notice(f"{text} To choose them yourself, set data.columns."))
+    if (count := int(np.isfinite(dataset.test.targets[..., 0]).sum())) < FEW_TO_TEST:
+        text = f"With a test split of only {count}, the score is largely chance. Give more data."
+        plant.control.emit(Notice(text, warning=True))
     try:
         plant.calibrate(calibration)
         trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))

@@ -1,6 +1,7 @@
 """A recorded network, and what it takes to run it on another loop."""
 
 import io
+import math
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -13,17 +14,25 @@ from labfit_calibration.calibration import Calibration
 
 from labfit.data.dataset import Dataset, Schema
 from labfit.data.load import load
-from labfit.errors import LabFitError
+from labfit.errors import LabFitError, SettingError
 from labfit.events import Notice
 from labfit.network.chain import Network
 from labfit.network.signals import Array, Physics
 from labfit.recording.run import Run
+from labfit.settings import si
 from labfit.training.events import Metric, Result
 from labfit.training.plant import Plant, build
 from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, group_of, phases_of
 
 File = str | Path
+# Any other setting of these tables decides what the weights mean, or what they were trained on.
+ADJUSTABLE = {
+    "data": ("path", "samples", "washout", "window"),
+    "network": (
+        "nodes", "node_time", "cells_per_node", "delays", "delay_count", "response_time", "noise",
+    ),
+}  # fmt: skip
 
 
 class Trained:
@@ -31,18 +40,27 @@ class Trained:
 
     def __init__(self, run: File, changes: Mapping[str, object] | None = None) -> None:
         self.run = Run(Path(run).expanduser())
-        self.recipe = Recipe.from_toml(self.run.header.recipe, str(run)).changed(changes or {})
+        self._recorded = Recipe.from_toml(self.run.header.recipe, str(run))
+        self.recipe = self._recorded.changed(changes or {})
+        _check_changes(self._recorded, self.recipe)
         self.schema = Schema.model_validate_json(self.run.header.schema)
         self.arrays, self.state = self.run.checkpoint()
         self.weights = group_of(self.arrays, "best")
-        self.physics, self.cells = self.recipe.network.physics(), None
+        self.physics, self.cells = self._recorded.network.physics(), None
         if twin := self.state["twin"]:
             fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in twin.items()}
             self.physics, self.cells = Physics(**fields), self.state["cells"]
 
     def network(self, schema: Schema | None = None) -> Network:
-        """On the model of the loop that it was trained for."""
-        network = build(self.recipe, schema or self.schema, self.physics, self.cells)
+        """On the model of the loop that it was trained for, but for what `changes` changed."""
+        old, new, physics = self._recorded.network, self.recipe.network, self.physics
+        if (delays := new.physics().delays) != old.physics().delays:
+            physics = replace(physics, delays=delays)
+        if new.response_time != old.response_time:
+            physics = replace(physics, response_time=new.response_time)
+        same_grid = (new.nodes, new.cells_per_node) == (old.nodes, old.cells_per_node)
+        cells = self.cells if same_grid else None
+        network = build(self.recipe, schema or self.schema, physics, cells)
         network.load(self.weights)
         return network
 
@@ -62,10 +80,18 @@ class Trained:
     ) -> Network:
         """The network, ready to run on a plant. It is re-fitted if that is another loop."""
         given = plant.calibration_file(calibration)
+        if not self.run.result:
+            way = f"To finish it: labfit resume {self.run.path}"
+            if not len(self.run.curve("validation")["step"]):
+                raise LabFitError(f"This run has kept no trained weights yet. {way}")
+            text = f"This run is not finished, so these are its best weights so far. {way}"
+            plant.control.emit(Notice(text, warning=True))
         if not plant.bench:
             network = self.network(schema)
             if network.loop:
-                network.loop.physics = replace(self.physics, noise=self.recipe.network.noise)
+                network.loop.physics = replace(
+                    network.loop.physics, noise=self.recipe.network.noise
+                )
             return network
         network = plant.build(schema)
         network.load(self.weights)
@@ -92,6 +118,20 @@ class Trained:
         phase = replace(phase, stage="pretraining", steps=-(-phase.steps // 2))
         Trainer(dataset, network, plant).run([phase])
         return network.weights()
+
+
+def _check_changes(old: Recipe, new: Recipe) -> None:
+    for table, free in ADJUSTABLE.items():
+        for key, value in getattr(new, table):
+            if key not in free and value != getattr(getattr(old, table), key):
+                problem = (
+                    f"training has fixed this. Train a new network, or change only {table}."
+                    f"{f', {table}.'.join(free)}."
+                )
+                raise SettingError({f"{table}.{key}": problem})
+    if not math.isclose(old.network.period, new.network.period):
+        problem = f"nodes × node_time must stay the trained cycle, {si(old.network.period, 's')}."
+        raise SettingError({"network": problem})
 
 
 def difference_between(old: Physics, new: Physics, recipe: Recipe) -> str:

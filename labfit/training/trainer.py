@@ -159,7 +159,8 @@ class Trainer:
     def _score(self, steps: deque[tuple[Array, Array]]) -> float:
         schema, (activations, targets) = self.dataset.schema, zip(*steps, strict=True)
         outputs = outputs_of(schema, np.concatenate(activations, axis=-1))
-        return score_of(self.metric, outputs, unscaled(schema, np.concatenate(targets)))
+        wanted = unscaled(schema, np.concatenate(targets))
+        return score_of(self.metric, outputs, wanted, schema.output_scale)
 
     def _validate(self, phase: Phase) -> None:
         self.learner.optimiser.settle()

@@ -119,3 +119,12 @@ def test_the_linear_model_parts_what_a_line_can(classes):
     split = Split(labels.astype("f4")[:, None, None], np.eye(3, dtype="f4")[labels][:, None])
     schema = Schema(task="classification", inputs=1, outputs=3)
     assert linear_score(Dataset(schema, split, split, split), Control()) == 1
+
+
+def test_axes_of_a_quantity_that_barely_varies_have_short_labels(tmp_path):
+    x = np.random.default_rng(0).normal(size=100)
+    np.savez(tmp_path / "table.npz", x=x, y=193.4e12 + 3e6 * x)
+    options = {"data": tmp_path / "table.npz", "changes": {"training.steps": 20}}
+    run = labfit.train("table", "model", out=tmp_path / "run.h5", **options).run
+    text = " ".join(pages_of(run, tmp_path, baselines=False))
+    assert text.count("1.93") == 2  # once on each axis, and not at every tick
