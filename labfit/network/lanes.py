@@ -92,11 +92,11 @@ def store(emit: _Emitter, array: Any, index: Any, value: Any) -> Any:
 
 @_primitive(lambda *_: types.void)
 def prefetch(emit: _Emitter, array: Any, index: Any) -> Any:
-    """Start fetching values that will be needed soon. Any index is safe."""
+    """Start claiming values from whichever core holds them. Any index is safe."""
     address = emit.builder.bitcast(emit.address(array, index), cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [address.type, INT, INT, INT])
     function = cgutils.get_or_insert_function(emit.builder.module, kind, "llvm.prefetch.p0")
-    emit.builder.call(function, [address, INT(0), INT(3), INT(1)])
+    emit.builder.call(function, [address, INT(1), INT(3), INT(1)])
     return emit.context.get_dummy_value()
 
 

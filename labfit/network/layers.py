@@ -110,14 +110,15 @@ class Dense:
             features = features * self._kept
         self.seen = features
         z = matmul(self.w.value.reshape(len(self.w.value), -1), features)
-        z += self.bias.value[:, None]
-        z = np.ascontiguousarray(self.render(z))
+        z, bias = np.ascontiguousarray(self.render(z)), self.render(self.bias.value)
         self._slope: Array | float = self.scale
         if self.activation == "identity":
-            z *= self.scale
+            z += bias[:, None]
+            if self.scale != 1:
+                z *= self.scale
         else:
             self._slope = np.empty_like(z)
-            activate(z.ravel(), self._slope.ravel(), KINDS[self.activation], self.scale)
+            activate(z, self._slope, bias, KINDS[self.activation], self.scale)
         return z.reshape(-1, *values.shape[1:])
 
     def backward(self, gradient: Array, first: bool) -> Array:

@@ -109,6 +109,7 @@ class Loop:
         return Signals(clock, self.physics.delays, J, b, M, recurrent)
 
     def forward(self, J: Array, how: Pass) -> Array:
+        vars(self).pop("solution", None)  # so that the next one reuses its memory, still in cache
         if not self.medium:
             signals = self.signals(J)
             if how.training and how.rng and self.phase_noise:

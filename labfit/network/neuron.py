@@ -13,7 +13,7 @@ from labfit.network.threads import compiled, threaded
 
 KINDS = {name: number for number, name in enumerate(get_args(Nonlinearity))}
 SIN2, TANH = KINDS["sin2"], KINDS["tanh"]
-BLOCK = 256 * WIDTH
+ROWS = 8
 
 
 def _coefficients(function: Any, terms: int) -> tuple[float, ...]:
@@ -67,27 +67,29 @@ def respond_to(a: Any, kind: int) -> Any:
 
 
 @compiled
-def _activate(z: Array, slope: Array, kind: int, scale: float) -> None:
+def _activate(z: Array, slope: Array, bias: float, kind: int, scale: float) -> None:
     for i in range(0, len(z) - WIDTH + 1, WIDTH):
-        value, derivative = respond_to(load(z, i), kind)
+        value, derivative = respond_to(load(z, i) + bias, kind)
         store(z, i, value * scale)
         store(slope, i, derivative * scale)
 
 
 @compiled
-def _activate_any(z: Array, slope: Array, kind: int, scale: float) -> None:
-    _activate(z, slope, kind, scale)
-    rest, last = len(z) % WIDTH, np.zeros((2, WIDTH), z.dtype)
-    for i in range(rest):
-        last[0, i] = z[i - rest]
-    _activate(last[0], last[1], kind, scale)
-    for i in range(rest):
-        z[i - rest], slope[i - rest] = last[0, i], last[1, i]
+def _activate_rows(z: Array, slope: Array, bias: Array, kind: int, scale: float) -> None:
+    rest, last = z.shape[1] % WIDTH, np.zeros((2, WIDTH), z.dtype)
+    for row in range(len(z)):
+        _activate(z[row], slope[row], bias[row], kind, scale)
+        if rest:
+            for i in range(rest):
+                last[0, i] = z[row, i - rest]
+            _activate(last[0], last[1], bias[row], kind, scale)
+            for i in range(rest):
+                z[row, i - rest], slope[row, i - rest] = last[0, i], last[1, i]
 
 
 @threaded
-def activate(z: Array, slope: Array, kind: int, scale: float) -> None:
-    """For the host's layers: replace a flat z by scale · f(z), and give its slope."""
-    for block in prange(len(z) // BLOCK + 1):
-        part = slice(block * BLOCK, (block + 1) * BLOCK)
-        _activate_any(z[part], slope[part], kind, scale)
+def activate(z: Array, slope: Array, bias: Array, kind: int, scale: float) -> None:
+    """For the host's layers: replace each row of z by scale · f(z + bias), and give its slope."""
+    for block in prange((len(z) + ROWS - 1) // ROWS):
+        part = slice(block * ROWS, (block + 1) * ROWS)
+        _activate_rows(z[part], slope[part], bias[part], kind, scale)

@@ -26,12 +26,12 @@ class _Pool:
     """Lets one thread at a time into the kernels, as Numba's fallback pool requires.
 
     When other programs hold the cores, waiting for a second thread costs more than it saves.
-    So after waiting longer than it has worked, the caller goes on alone for a while.
+    So after waiting longer than it has worked, the caller goes on alone, for longer each time.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._elapsed = self._worked = self._alone_until = 0.0
+        self._elapsed = self._worked = self._rest = self._alone_until = 0.0
 
     def run(self, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> None:
         with self._lock:
@@ -48,8 +48,9 @@ class _Pool:
             self._worked += time.thread_time() - worked
             self._elapsed += time.perf_counter() - began
             if self._elapsed > 0.05:
-                if self._worked < self._elapsed / 2:
-                    self._alone_until = began + 1
+                crowded = self._worked < self._elapsed / 2
+                self._rest = min(2 * self._rest + 0.05, 2) if crowded else 0
+                self._alone_until = began + self._rest
                 self._elapsed = self._worked = 0.0
             return None
 
@@ -90,6 +91,8 @@ def _multiply(a: Array, b: Array, out: Array, parts: int) -> None:
 
 def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
     """`a @ b`. The split depends on shapes alone, so any thread count gives the same bits."""
+    if len(b) == 1:  # an outer product, at which BLAS is slow
+        return cast(Array, np.multiply(a, b, out))
     if a.size * b.shape[1] < 1_000_000 or len(a) < 16 or not b.flags.forc:
         return cast(Array, np.dot(a, b, out))
     out = np.empty((len(a), b.shape[1]), a.dtype) if out is None else out

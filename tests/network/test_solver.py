@@ -30,9 +30,9 @@ def random_case(seed, scale=1.0, **physics):
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-11)])
 def test_nonlinearities_and_slopes(name, dtype, tolerance):
-    a = np.linspace(-30, 30, 10_007, dtype=dtype)
+    a = np.linspace(-30, 30, 11 * 907, dtype=dtype).reshape(11, 907)
     values, slopes = a.copy(), np.empty_like(a)
-    activate(values, slopes, KINDS[name], 2.0)
+    activate(values, slopes, np.zeros(11, dtype), KINDS[name], 2.0)
     exact = FUNCTIONS[name](a.astype(complex) + 1e-30j)
     np.testing.assert_allclose(values / 2, exact.real, rtol=0, atol=tolerance)
     np.testing.assert_allclose(slopes / 2, exact.imag * 1e30, rtol=0, atol=tolerance)
