@@ -167,6 +167,20 @@ class Settings(BaseModel):
         return self.parse(values)
 
 
+def flat(table: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:
+    """Nested tables as dotted keys, with each value as text for people to read."""
+    texts: dict[str, str] = {}
+    for key, value in table.items():
+        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            texts |= flat(value, f"{prefix}{key}.")
+        else:
+            items = value if isinstance(value, list) else [value]
+            texts[f"{prefix}{key}"] = ", ".join(map(str, items))
+    return texts
+
+
 def parse_value(text: str) -> object:
     """A value typed on a command line: TOML if it is that, or else text such as `200 ns`."""
     try:

@@ -4,11 +4,11 @@ import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from labfit.errors import LabFitError
 from labfit.recording.header import Header
 from labfit.recording.run import Run
+from labfit.settings import flat
 from labfit.training.recipe import Recipe
 
 
@@ -36,7 +36,7 @@ class Entry:
     def settings(self) -> dict[str, str]:
         header = self.run.header
         rig = tomllib.loads(header.rig_file) | {"used": header.rig}
-        return _flat(tomllib.loads(header.recipe) | {"rig": rig, "version": self.run.versions})
+        return flat(tomllib.loads(header.recipe) | {"rig": rig, "version": self.run.versions})
 
 
 def list_runs(paths: list[Path], known: list[Entry]) -> list[Entry]:
@@ -63,22 +63,8 @@ def _read(path: Path, stamp: tuple[int, int]) -> Entry:
 def edits(name: str, recipe: Recipe) -> str:
     """How a recipe differs from the built-in one or the file that it came from."""
     try:
-        old = _flat(Recipe.find(name).as_written())
+        old = flat(Recipe.find(name).as_written())
     except LabFitError:
         return ""
-    new = _flat(recipe.as_written())
+    new = flat(recipe.as_written())
     return "; ".join(f"{key} = {value}" for key, value in new.items() if old.get(key) != value)
-
-
-def _flat(table: dict[Any, Any], prefix: str = "") -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for key, value in table.items():
-        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
-            value = dict(enumerate(value))
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = ", ".join(
-                map(str, value if isinstance(value, list) else [value])
-            )
-    return flat

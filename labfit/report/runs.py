@@ -1,7 +1,7 @@
 """The PDF report of one run or several."""
 
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from labfit.report.document import GREY, Document, document
 from labfit.report.export import recorded_shot, solved_example
 from labfit.rig.alignment import frames_x
 from labfit.rig.settings import RigSettings
-from labfit.settings import si
+from labfit.settings import flat, si
 from labfit.training.trained import File, Trained
 
 SIMULATED = "SIMULATED, not measured on a rig"
@@ -88,7 +88,7 @@ def _comparison(page: Document, runs: list[Run]) -> None:
         page.heading(f"Curves: {plots.METRICS[metric]}", room=2.9)
         alike = [(n, run) for n, run in enumerate(runs, 1) if run.header.metric == metric]
         plots.overlaid(page, alike, metric)
-    settings = [dict(_flat(_recipe(run))) for run in runs]
+    settings = [flat(_recipe(run)) for run in runs]
     differing = []
     for key in dict.fromkeys(key for each in settings for key in each):
         users: dict[str, list[str]] = {}
@@ -107,17 +107,6 @@ def _recipe(run: Run) -> dict[str, Any]:
     """Without the description, and the default rig, which need not be the one that ran."""
     settings = tomllib.loads(run.header.recipe)
     return {key: value for key, value in settings.items() if key not in ("description", "rig")}
-
-
-def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in table.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            value = dict(enumerate(value))
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            items = value if isinstance(value, list) else [value]
-            yield f"{prefix}{key}", ", ".join(map(str, items))
 
 
 def _summary(page: Document, trained: Trained) -> None:
@@ -223,7 +212,7 @@ def _side_by_side(cells: list[tuple[str, str]]) -> list[tuple[str, ...]]:
 def _by_table(settings: dict[str, Any]) -> list[tuple[str, str]]:
     """A row for each table of a settings file."""
     tables: dict[str, list[str]] = {}
-    for key, value in _flat(settings):
+    for key, value in flat(settings).items():
         table, _, name = key.rpartition(".")
         tables.setdefault(table or "general", []).append(f"{name} = {value}".replace(" ", "\xa0"))
     return [(table, ";  ".join(values)) for table, values in tables.items()]
