@@ -11,8 +11,6 @@ from typing import Annotated
 
 import numpy as np
 import typer
-from labfit_calibration.identify import calibrate
-from labfit_sim.serve import Server
 
 import labfit
 from benchmarks._spsa import spsa
@@ -23,6 +21,8 @@ from labfit.rig.sampling import wrapped
 from labfit.training.events import Checkpoint
 from labfit.training.plant import open_plant
 from labfit.training.trainer import group_of
+from labfit_calibration.identify import calibrate
+from labfit_sim.serve import Server
 
 FIRST_UNIT = 1000  # units below 100 were used for tuning
 # The other methods' best settings on the validation split of unit 0.

@@ -10,8 +10,6 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import count, product
 from pathlib import Path
 
-from labfit_sim.serve import GENERATORS, SCOPES, Server
-
 import labfit
 from labfit.events import Control, Event, Notice
 from labfit.recording.run import Run
@@ -20,6 +18,7 @@ from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
 from labfit.rig.events import Shot
 from labfit.rig.settings import Nominal
+from labfit_sim.serve import GENERATORS, SCOPES, Server
 
 PAIRS = list(product(GENERATORS, SCOPES))
 TIMEOUT = 0.5  # seconds, for every instrument

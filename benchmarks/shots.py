@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pyvisa
-from labfit_sim.serve import Server
 
 import labfit
 from labfit.events import Control, Event
 from labfit.rig.events import Shot
 from labfit.rig.frames import frame_samples
 from labfit.rig.settings import Nominal, RigSettings
+from labfit_sim.serve import Server
 
 FRAMES = 256
 

@@ -3,10 +3,10 @@
 import time
 
 import numpy as np
-from labfit_sim.door import open_bench
 
 from labfit.rig.protocols import FULL_SCALE, Record
 from labfit.rig.settings import Nominal
+from labfit_sim.door import open_bench
 
 FRAME, FRAMES = 1280, 258
 

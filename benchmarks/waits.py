@@ -96,7 +96,7 @@ def commands(name, data, rows):
         ),
         "report": (
             ["report", run, "--out", f"{name}.pdf"],
-            lambda: labfit.report([run], f"{own}.pdf"),
+            lambda: labfit.write_report([run], f"{own}.pdf"),
         ),
     }
     figures = {

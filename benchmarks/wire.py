@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
-from labfit_sim.serve import GENERATORS, SCOPES
-
 import labfit
+from labfit_sim.serve import GENERATORS, SCOPES
 
 COMMAND = [sys.executable, "-c", "from labfit.cli.main import main; main()"]
 

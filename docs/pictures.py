@@ -11,11 +11,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from labfit_sim.serve import Server
-
 from labfit.app.main import application
 from labfit.app.panels.panel import Panel
 from labfit.app.window import Window
+from labfit_sim.serve import Server
 
 SIZE = 1366, 728  # a 1366 × 768 screen, less its task bar
 GUIDE = {

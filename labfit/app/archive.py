@@ -67,4 +67,5 @@ def edits(name: str, recipe: Recipe) -> str:
     except LabFitError:
         return ""
     new = flat(recipe.as_written())
-    return "; ".join(f"{key} = {value}" for key, value in new.items() if old.get(key) != value)
+    differing = (key for key in new | old if old.get(key) != new.get(key))
+    return "; ".join(f"{key} = {new.get(key, 'not set')}" for key in differing)

@@ -6,7 +6,7 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QAction, QColor, QTextCharFormat, QTextCursor
 from PyQt6.QtWidgets import QFrame, QPlainTextEdit, QProgressBar
 
-from labfit.app.session import Session
+from labfit.app.session import Session, reworded
 from labfit.app.widgets import Elided, column, holder, label, row, set_state, tip
 from labfit.events import Event, Notice, Progress
 from labfit.training.preview import is_file
@@ -102,4 +102,5 @@ class Log(QPlainTextEdit):
                 style.setForeground(QColor("#d55e00"))
             self.moveCursor(QTextCursor.MoveOperation.End)
             self.setCurrentCharFormat(style)
-            self.appendPlainText(f"{datetime.now():%H:%M:%S}  {'▲ ' * event.warning}{event.text}")
+            text = "▲ " * event.warning + reworded(event.text)
+            self.appendPlainText(f"{datetime.now():%H:%M:%S}  {text}")

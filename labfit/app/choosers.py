@@ -6,6 +6,7 @@ from pathlib import Path
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QComboBox
 
+from labfit.app.archive import edits
 from labfit.app.session import Session
 from labfit.app.widgets import tip
 from labfit.training.preview import is_file
@@ -45,9 +46,16 @@ def recipe_chooser(session: Session) -> Chooser:
     def names() -> list[str]:
         return [*built_in(), *session.memory.recent("recipes"), session.recipe_name]
 
+    def mark() -> None:
+        name = session.recipe_name
+        edited = bool(session.recipe_problem or edits(name, session.recipe))
+        chooser.setItemText(chooser.currentIndex(), Path(name).name + " (edited)" * edited)
+
     chooser = Chooser(session, session.choose_recipe, names)
     chooser.setToolTip(tip("A built-in recipe, or a file that you have opened."))
     session.recipe_chosen.connect(chooser.refill)
+    for signal in session.recipe_chosen, session.recipe_edited, chooser.activated:
+        signal.connect(mark)
     return chooser
 
 
@@ -55,7 +63,7 @@ def rig_chooser(session: Session) -> Chooser:
     def names() -> list[str]:
         return [*SIMULATED, *session.memory.recent("rigs"), session.rig]
 
-    chooser = Chooser(session, session.choose_rig, names)
+    chooser = Chooser(session, session.switch_rig, names)
     chooser.setToolTip(tip("A simulated bench, the equations alone, or a rig file of yours."))
     session.rig_chosen.connect(chooser.refill)
     session.changed.connect(lambda: chooser.setEnabled(not session.busy))

@@ -1,6 +1,5 @@
 """The loop as a block diagram, with the latest value known for each part."""
 
-from labfit_calibration.events import Calibrated
 from PyQt6.QtCore import QPointF, QRectF, Qt
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from PyQt6.QtWidgets import QFrame
@@ -13,6 +12,7 @@ from labfit.rig.events import Reading
 from labfit.rig.sampling import wrapped
 from labfit.rig.transfer import Transfer
 from labfit.settings import si
+from labfit_calibration.events import Calibrated
 
 WIDTH, HEIGHT, BOX = 500, 290, (108, 58)
 PLACES = {

@@ -38,6 +38,10 @@ def _item_of(field: FieldInfo) -> Any:
     return next(filter(_is_table, get_args(core(field.annotation))), None)
 
 
+def _title(name: str) -> str:
+    return name.replace("v_pi", "Vπ").replace("_", " ")
+
+
 def _problem_label() -> QLabel:
     made = label(style="problem", wrap=True)
     made.setMinimumWidth(100)
@@ -74,7 +78,7 @@ class Rows(QWidget):
         self._grid, self.problem = QGridLayout(), _problem_label()
         self._grid.setSpacing(3)
         for index, name in enumerate(self._fields):
-            self._grid.addWidget(label(name.replace("_", " "), "muted", wrap=True), 0, index)
+            self._grid.addWidget(label(_title(name), "muted", wrap=True), 0, index)
         self.add = _small_button("Add a row", "Add a row at the end.", self._append)
         self.setLayout(column(self._grid, self.problem, row(self.add, None)))
 
@@ -104,7 +108,8 @@ class Rows(QWidget):
         self._rows = []
         for place, name in enumerate(self._fields):
             texts = [len(str(values.get(name, ""))) for values in rows]
-            self._grid.setColumnStretch(place, max([30 if name == "address" else 7, *texts]))
+            least = 30 if name == "address" else max(7, len(name.split("_")[0]) + 1)
+            self._grid.setColumnStretch(place, max([least, *texts]))
         for index, values in enumerate(rows):
             editors = {k: _editor(k, field, self._changed) for k, field in self._fields.items()}
             for place, (name, editor) in enumerate(editors.items()):
@@ -133,7 +138,7 @@ class Section(QWidget):
         grid.setVerticalSpacing(4)
         grid.setColumnStretch(1, 1)
         for name, field in fields.items():
-            title, at = label(name.replace("_", " ")), grid.rowCount()
+            title, at = label(_title(name)), grid.rowCount()
             title.setToolTip(tip(explain(field)))
             if _is_table(kind := core(field.annotation)) or _item_of(field):
                 made = (

@@ -4,13 +4,12 @@ import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labfit_calibration.calibration import Calibration
-
 from labfit.errors import LabFitError
 from labfit.recording.run import Run
 from labfit.rig.settings import RigSettings
 from labfit.settings import MAX_FILE_BYTES
 from labfit.training.recipe import Recipe
+from labfit_calibration.calibration import Calibration
 
 if TYPE_CHECKING:
     from labfit.app.window import Window
@@ -27,7 +26,7 @@ def open_file(window: "Window", path: Path) -> None:
     if suffix in (".h5", ".hdf5", ".nxs"):
         _open_recording(window, path)
     elif suffix == ".toml" and _is_rig(path):
-        session.choose_rig(str(path))
+        session.switch_rig(path)
         window.show_panel(window.rig)
     elif suffix == ".toml":
         session.choose_recipe(str(path.resolve()))

@@ -18,7 +18,7 @@ from labfit.settings import si
 
 Axis = tuple[str, str]  # a name and an SI unit
 TIME: Axis = ("Time", "s")
-MAX_LEGEND = 6
+MAX_LEGEND = 7
 MARKS = {"solid": "━", "dashed": "┅", "dots": "●", "marked": "●", "wide": "▬"}
 HOW = "Wheel: zoom. Drag: pan. Click: set a cursor. Double-click: show all. Right-click: save."
 
@@ -90,6 +90,7 @@ class Plot(QFrame):
             axis.setLabel(html.escape(name), unit, siPrefixEnableRanges=ranges, color=colour)
             axis.showLabel(bool(name))
             axis.updateAutoSIPrefix()
+            axis.resizeEvent()  # centres the new label
         if x[0]:
             self.item.getAxis("bottom").setHeight(2 * self.fontMetrics().height() + 4)
 
@@ -214,6 +215,7 @@ def _look(line: Line, points: int, thinned: bool) -> dict[str, Any]:
     """Qt is slow to smooth wide lines and to draw symbols, so many dots become a line."""
     colour, short = theme.current.curve(line.colour), points <= 300
     dots = line.style in ("dots", "marked") and points <= (600 if line.style == "dots" else 60)
+    dots |= points == 1  # which no line would show
     dashes = Qt.PenStyle.DashLine if line.style == "dashed" else Qt.PenStyle.SolidLine
     wide = line.style == "wide" or line.style == "dots"
     pen = pg.mkPen(theme.current.pale(line.colour), width=3) if wide else None

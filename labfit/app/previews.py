@@ -49,6 +49,7 @@ class Previews(QTabWidget):
         self.summary.setText("")
         self.rows.hint = hint
         self.rows.clear()
+        self.rows.setColumnCount(0)
         for plot in self.examples, self.graph, self.matrix:
             plot.clear(hint)
 

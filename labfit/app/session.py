@@ -1,5 +1,6 @@
 """What the panels share: the chosen rig and recipe, the work in hand, and STOP."""
 
+import re
 import threading
 import traceback
 from collections.abc import Callable
@@ -22,6 +23,16 @@ from labfit.training.recipe import Recipe, built_in
 TICK_MS = 50  # Python also needs this tick to notice a signal
 FIRST_RIG, FIRST_RECIPE = "sim:bench", "digits"
 OutputState = Literal["off", "on", "unknown", "unsure"]
+# Remedies that are worded for the terminal, and what an operator does here instead.
+REMEDIES = {
+    r"with --data": "in the Design panel, under Data",
+    r": labfit resume .*": ", select it in the Runs panel and press Resume.",
+    r"run `labfit calibrate`": "press Calibrate",
+    r"`labfit calibrate`": "The Calibrate panel",
+    r"`labfit rig off`": "STOP",
+    r"write a file with `labfit rig new FILE`": "press New rig in the Rig panel",
+}
+UNSAVED = "The rig has changes that are not saved."
 
 
 class Session(QObject):
@@ -29,6 +40,7 @@ class Session(QObject):
     changed = pyqtSignal()  # anything that decides what an operator may do
     rig_chosen = pyqtSignal()
     recipe_chosen = pyqtSignal()
+    recipe_edited = pyqtSignal()
     stopping = pyqtSignal()
     complained = pyqtSignal(str)
     asked = pyqtSignal(str, object)  # a question, and what each answer does
@@ -44,6 +56,7 @@ class Session(QObject):
         self.paused = False
         # Every start is on a simulated bench, whatever was used last.
         self.rig, self.rig_unsaved = FIRST_RIG, False
+        self._set_aside = ""  # the bench that gave way to a recipe with no loop
         self.recipe, self.recipe_name = Recipe.find(FIRST_RECIPE), FIRST_RECIPE
         self.recipe_problem = ""
         self.outputs: dict[str, OutputState] = {}
@@ -79,19 +92,38 @@ class Session(QObject):
             self._files[rig] = RigSettings.read(Path(rig))
             self.memory.remember(Path(rig), "rigs")
         self.release()
-        self.rig, self.rig_unsaved = rig, False
+        self.rig, self.rig_unsaved, self._set_aside = rig, False, ""
         self.rig_chosen.emit()
         self.changed.emit()
+
+    def leave_rig(self, then: Callable[[], None]) -> None:
+        """Call `then` at once, or after a yes if what was typed into the rig would be lost."""
+        if self.rig_unsaved:
+            self.asked.emit(UNSAVED, {"Discard the changes": then})
+        else:
+            then()
+
+    def switch_rig(self, rig: str | Path) -> None:
+        self.leave_rig(lambda: self.choose_rig(str(rig)))
 
     def choose_recipe(self, name: str, recipe: Recipe | None = None) -> None:
         self.recipe = recipe or Recipe.find(name)
         self.recipe_name, self.recipe_problem = name, ""
         if not recipe and name not in built_in():
             self.memory.remember(Path(name), "recipes")
-        if not (self.recipe.network.has_loop or is_file(self.rig) or self.busy):
-            self.choose_rig("model")
+        if not (self.busy or self.rig_unsaved):
+            self._suit_rig()
         self.recipe_chosen.emit()
         self.changed.emit()
+
+    def _suit_rig(self) -> None:
+        rig, has_loop = self.rig, self.recipe.network.has_loop
+        if has_loop and self._set_aside:
+            self.choose_rig(self._set_aside)
+        elif not has_loop and rig.startswith("sim:"):
+            self.choose_rig("model")
+            self._set_aside = rig
+            self.log("This recipe has no loop, so it trains on the model.")
 
     def ready_recipe(self) -> Recipe:
         if self.recipe_problem:
@@ -106,7 +138,7 @@ class Session(QObject):
         """The real ones, as their files are now, that the operator has not yet agreed to drive."""
         for rig in filter(is_file, rigs):
             if rig == self.rig and self.rig_unsaved:
-                raise LabFitError("The rig has changes that are not saved. Save it, or reopen it.")
+                raise LabFitError(f"{UNSAVED} Save it, or reopen it.")
             self._files[rig] = RigSettings.read(Path(rig))
         real = [self._files[rig] for rig in dict.fromkeys(rigs) if self.is_real(rig)]
         return [settings for settings in real if settings not in self._allowed]
@@ -237,10 +269,16 @@ class Session(QObject):
         self.changed.emit()
 
 
+def reworded(text: str) -> str:
+    for terminal, here in REMEDIES.items():
+        text = re.sub(terminal, here, text)
+    return text
+
+
 def sentence(error: BaseException) -> str:
     """Any error as a sentence with a remedy. The details of an unforeseen one go to a file."""
     if isinstance(error, LabFitError):
-        return str(error).replace("with --data", "in the Design panel, under Data")
+        return reworded(str(error))
     if isinstance(error, OSError) and error.strerror and error.filename:
         return f"Cannot use {error.filename}: {error.strerror}. Choose another place."
     text = f"LabFit met a fault of its own ({type(error).__name__}: {error}). Try again"

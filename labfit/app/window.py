@@ -30,7 +30,7 @@ from labfit.app.panels.runs import RunsPanel
 from labfit.app.panels.train import TrainPanel
 from labfit.app.plots import Easel
 from labfit.app.running import Begun
-from labfit.app.session import Session
+from labfit.app.session import UNSAVED, Session
 from labfit.app.widgets import column, holder, row, split, tip
 from labfit.events import Event
 
@@ -134,6 +134,7 @@ class Window(QMainWindow):
 
     def leave(self) -> None:
         """Stop, and close once the outputs are off and the run's file is complete."""
+        self.session.rig_unsaved = False
         if not (self.session.busy or self.session.worker.held):
             self.close()
         elif not self._leaving:
@@ -142,13 +143,15 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
         session = self.session
-        if event and (session.busy or session.worker.held):
+        if event and (session.busy or session.worker.held or session.rig_unsaved):
             event.ignore()
             if session.busy and not self._leaving:
                 question = f"{session.jobs[0].title} is under way. Stop, turn outputs off and quit?"
-                self.ask(question, {"Stop and quit": self.leave})
+                self.ask(
+                    f"{UNSAVED} " * session.rig_unsaved + question, {"Stop and quit": self.leave}
+                )
             else:
-                self.leave()
+                session.leave_rig(self.leave)
             return
         session.memory.set("layout/window", self.saveGeometry())
         session.memory.set("layout/panel", self.panel.title)

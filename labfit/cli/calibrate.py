@@ -17,10 +17,9 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Measure a rig's parameters, print them, and save them with the shots behind them."""
-    from labfit_calibration.store import calibrate_to_file
-
     from labfit.rig.settings import Nominal
     from labfit.training.recipe import Recipe
+    from labfit_calibration.store import calibrate_to_file
 
     nominal = Recipe.find(recipe).nominal() if recipe else Nominal()
     with terminal() as control:

@@ -106,7 +106,7 @@ class Map:
 
     def __init__(self, matrix: Any, dtype: Any) -> None:
         self.matrix: Any = None if matrix is None else matrix.astype(dtype)
-        self._transposed: Any = None if matrix is None else self.matrix.T
+        self._transposed: Any = None if self.matrix is None else self.matrix.T
 
     def __call__(self, values: Array) -> Array:
         return values if self.matrix is None else np.asarray(self.matrix @ values)

@@ -129,9 +129,8 @@ class Loop:
         """With a phase error for each example if J reaches every cycle, or else one for all."""
         J = signals.J
         if self.settings.recurrent:
-            return replace(
-                signals, J=J + rng.normal(0, self.phase_noise, J.shape[-1]).astype(J.dtype)
-            )
+            shifts = rng.normal(0, self.phase_noise, signals.batch)
+            return replace(signals, J=J + shifts.astype(J.dtype))
         shift = rng.normal(0, self.phase_noise)
         return replace(signals, J=J + shift, b=signals.b + shift)
 

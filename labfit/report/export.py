@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from labfit_calibration.calibration import Calibration
 
 from labfit.data.load import load_test
 from labfit.errors import LabFitError
@@ -23,6 +22,7 @@ from labfit.rig.events import Shot
 from labfit.rig.frames import shot_signals
 from labfit.rig.settings import RigSettings
 from labfit.training.trained import File, Trained
+from labfit_calibration.calibration import Calibration
 
 
 def export(

@@ -23,7 +23,7 @@ def cell_means(
     return means
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _integrate(
     codes: NDArray[Any], first: Array, width: float, gain: float, offset: float, means: Array
 ) -> None:

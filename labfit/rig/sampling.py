@@ -29,7 +29,7 @@ def filtered(drive: Array, response: float, corner: float) -> Array:
     return np.reshape(x, drive.shape)
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _low_pass(rows: Array, rate: float) -> Array:
     gain = -math.expm1(-rate)
     share = 1 - gain / rate  # of a step, on average over the cell in which it begins

@@ -25,9 +25,9 @@ def bent(volts: Array, curve: float, inverse: bool = False) -> Array:
     root = math.sqrt(abs(curve))
     if not root:
         return volts
-    if inverse:
-        return (np.arcsin if curve > 0 else np.arcsinh)(root * volts) / root
-    return (np.sin if curve > 0 else np.sinh)(root * volts) / root
+    forth, back = (np.sin, np.arcsin) if curve > 0 else (np.sinh, np.arcsinh)
+    bent: Array = (back if inverse else forth)(root * volts) / root
+    return bent
 
 
 @dataclass(frozen=True)

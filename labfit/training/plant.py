@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from labfit_calibration.calibration import Calibration
-from labfit_calibration.store import obtain
-from labfit_calibration.tracking import TrackedRig
 
 from labfit.data.dataset import Schema, Split
 from labfit.errors import LabFitError, SettingError
@@ -28,6 +25,9 @@ from labfit.rig.settings import Nominal
 from labfit.settings import si
 from labfit.training.learner import loss_of, metric_of, outputs_of, score_of, unscaled
 from labfit.training.recipe import Recipe
+from labfit_calibration.calibration import Calibration
+from labfit_calibration.store import obtain
+from labfit_calibration.tracking import TrackedRig
 
 MODEL_BATCH = 256
 MODEL_BATCH_CELLS = 100_000_000

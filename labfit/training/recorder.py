@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from labfit_calibration.events import Calibrated
 
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Event, Listener, Notice
@@ -26,6 +25,7 @@ from labfit.recording.table import CHUNK_BYTES, as_lines, read_rows
 from labfit.recording.writer import Writer, appending, check_space
 from labfit.rig.events import Shot
 from labfit.training.events import Checkpoint, Finished, Step, Validated
+from labfit_calibration.events import Calibrated
 
 # Codes are compressed while they come at fewer bytes a second than this. Deflate manages about
 # 100 MB. A real rig leaves the computer waiting, but a simulated one needs it.

@@ -12,7 +12,6 @@ from textwrap import shorten
 from typing import Literal
 
 import numpy as np
-from labfit_calibration.calibration import Calibration
 
 from labfit.data.dataset import Dataset
 from labfit.data.load import load
@@ -31,6 +30,7 @@ from labfit.training.recipe import Recipe
 from labfit.training.recorder import recording, resuming
 from labfit.training.trained import Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
+from labfit_calibration.calibration import Calibration
 
 File = str | Path
 FEW_TO_TEST = 20

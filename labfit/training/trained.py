@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from labfit_calibration.calibration import Calibration
 
 from labfit.data.dataset import Dataset, Schema
 from labfit.data.load import load
@@ -24,6 +23,7 @@ from labfit.training.events import Metric, Result
 from labfit.training.plant import Plant, build
 from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, group_of, phases_of
+from labfit_calibration.calibration import Calibration
 
 File = str | Path
 # Any other setting of these tables decides what the weights mean, or what they were trained on.

@@ -1,13 +1,13 @@
 """An operator at the window: one who clicks buttons, types into forms and answers dialogs."""
 
 import pytest
-from labfit_sim.serve import Server
 from PyQt6 import sip
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QFileDialog, QMessageBox, QToolButton
 
 from labfit.app.window import Window
 from labfit.rig.settings import Nominal
+from labfit_sim.serve import Server
 
 SMALL = {"training.steps": 60, "training.validations": 2, "in_loop.shots": 3, "in_loop.batch": 64}
 

@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+from labfit.rig.errors import RigError
 from labfit_calibration import identify
 from labfit_calibration.experiment import Experiment
 from labfit_calibration.identify import calibrate
 from labfit_calibration.model import predict
-
-from labfit.rig.errors import RigError
 
 
 def inverted(*names):

@@ -5,17 +5,17 @@ import h5py
 import numpy as np
 import pytest
 import typer
-from labfit_calibration.calibration import Calibration
-from labfit_calibration.events import Calibrated
-from labfit_calibration.plots import arm_plot, history_plots, shot_plots
-from labfit_calibration.store import calibrate_to_file, history, obtain
-from labfit_calibration.tracking import TrackedRig
 from typer.testing import CliRunner
 
 from labfit.cli.calibrate import calibrate
 from labfit.errors import LabFitError
 from labfit.events import Control
 from labfit.rig.settings import Nominal
+from labfit_calibration.calibration import Calibration
+from labfit_calibration.events import Calibrated
+from labfit_calibration.plots import arm_plot, history_plots, shot_plots
+from labfit_calibration.store import calibrate_to_file, history, obtain
+from labfit_calibration.tracking import TrackedRig
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
 import pytest
-from labfit_calibration.identify import calibrate
-from labfit_sim.serve import Server
 
 from labfit.events import Control
 from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
 from labfit.rig.settings import Nominal
+from labfit_calibration.identify import calibrate
+from labfit_sim.serve import Server
 
 
 def test_doubled_volts_into_a_high_impedance_stop_calibration_at_the_first_shot():

@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from labfit_calibration.events import Calibrated
 
 from labfit.rig.errors import RigError
 from labfit.rig.events import Shot
+from labfit_calibration.events import Calibrated
 
 
 @pytest.mark.parametrize("without", [(), ("bias",)])

@@ -2,11 +2,11 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from labfit_drivers import korad
-from labfit_sim.serve import Server
 
 from labfit.rig.limits import Waveform
 from labfit.rig.settings import Nominal
+from labfit_drivers import korad
+from labfit_sim.serve import Server
 
 
 @pytest.fixture

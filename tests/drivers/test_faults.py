@@ -2,8 +2,6 @@ import socket
 from contextlib import closing
 
 import pytest
-from labfit_drivers import korad
-from labfit_drivers.visa import Link
 
 from benchmarks.faults import faulty_run
 from labfit.events import Control, Notice
@@ -11,6 +9,8 @@ from labfit.rig.connect import connect
 from labfit.rig.errors import Fault, RigError
 from labfit.rig.plugins import open_instrument
 from labfit.rig.settings import Connection, Nominal
+from labfit_drivers import korad
+from labfit_drivers.visa import Link
 
 LINK = ["time-out", "late-reply", "power-cycle"]
 NETWORK = [*LINK, "dropped-connection", "truncated-block", "missed-trigger"]

@@ -1,9 +1,9 @@
 import json
 
 import numpy as np
-from labfit_drivers import rigol, scpi
 
 from labfit.rig.settings import ScopeSettings
+from labfit_drivers import rigol, scpi
 
 
 def test_a_real_dho824_record_gives_the_volts_that_the_scope_saved(shared, monkeypatch):

@@ -3,8 +3,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from labfit_drivers.korad import Ka3005p
-from labfit_drivers.mso import Mso
 
 from labfit.events import Control
 from labfit.rig import plugins
@@ -14,6 +12,8 @@ from labfit.rig.errors import RigError
 from labfit.rig.limits import Waveform
 from labfit.rig.protocols import TRANSCRIPT
 from labfit.rig.settings import Nominal
+from labfit_drivers.korad import Ka3005p
+from labfit_drivers.mso import Mso
 
 PAIRS = [
     ("trueform", "mso"),

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from labfit_calibration.calibration import Calibration
 
 import labfit
 from labfit.network.solver import respond
@@ -13,6 +12,7 @@ from labfit.report.export import recorded_shot
 from labfit.rig.alignment import frames_x
 from labfit.rig.settings import RigSettings
 from labfit.training.trained import Trained
+from labfit_calibration.calibration import Calibration
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "version-1"
 

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import h5py
 import numpy as np
 import pytest
-from labfit_calibration.events import Calibrated
 
 from benchmarks._events import HEADER, checkpoint, shot, step
 from labfit.errors import LabFitError, Stopped
@@ -18,6 +17,7 @@ from labfit.recording.superblock import checksum
 from labfit.training import recorder
 from labfit.training.events import Finished, Result, Validated
 from labfit.training.recorder import resuming
+from labfit_calibration.events import Calibrated
 
 OUTPUTS = np.arange(24.0).reshape(4, 3, 2)
 RESULT = Result(Path("elsewhere.h5"), "sim:bench", True, "mse", 0.25, 11, 16, 4, 12, 1.5, 100.0)

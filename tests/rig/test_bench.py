@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from labfit_sim.door import open_bench
 
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
@@ -12,6 +11,7 @@ from labfit.rig.connect import connect
 from labfit.rig.errors import BadTrace, Fault, LimitError, RigError
 from labfit.rig.limits import Waveform
 from labfit.rig.settings import Nominal
+from labfit_sim.door import open_bench
 
 SWEEP = {"J": Waveform((1.5 * np.sin(np.linspace(0, 20 * np.pi, 4000))).astype(np.float32))}
 

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 import pyvisa
-from labfit_sim.serve import Server
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 from typer.testing import CliRunner
@@ -18,6 +17,7 @@ from labfit.rig.check import check
 from labfit.rig.search import search
 from labfit.rig.settings import Nominal, RigSettings
 from labfit.rig.template import template, write_template
+from labfit_sim.serve import Server
 
 
 def problems(rig):

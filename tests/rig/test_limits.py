@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from labfit_sim.door import open_bench
 
 from labfit.errors import SettingError
 from labfit.rig.errors import LimitError, RigError
 from labfit.rig.limits import RAMP_STEPS, Limits, Waveform, ramp
 from labfit.rig.protocols import FULL_SCALE
 from labfit.rig.settings import Channel, Nominal
+from labfit_sim.door import open_bench
 
 
 def limits(peak=5, **values):

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 import serial
-from labfit_sim.serve import Server
 
 from labfit.rig.protocols import Trace
 from labfit.rig.settings import Nominal
+from labfit_sim.serve import Server
 
 
 class Client:

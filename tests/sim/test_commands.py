@@ -4,11 +4,11 @@ import random
 import re
 
 import pytest
+
+from labfit.rig.settings import Nominal
 from labfit_sim.emulators.rack import Message
 from labfit_sim.emulators.scpi import Setting, _declared
 from labfit_sim.serve import GENERATORS, SCOPES, Server
-
-from labfit.rig.settings import Nominal
 
 ARGUMENTS = ["", "0", "1", "-1", "1e300", "1e-300", "MAX", "MIN", "ON", '"w"', "\0", "1,2", "é,;'"]
 

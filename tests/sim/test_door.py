@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from labfit_sim.door import open_bench
 
 from labfit.rig.errors import Fault, RigError
 from labfit.rig.protocols import FULL_SCALE, Record
 from labfit.rig.settings import Nominal
+from labfit_sim.door import open_bench
 
 STEP = Record(np.full(1000, FULL_SCALE, np.int16), offset=0, peak=0.2, load=50)
 

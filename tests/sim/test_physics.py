@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from labfit_sim import hidden
-from labfit_sim.bench import Bench, Drive
 from scipy.signal import lfilter
 
 from labfit.errors import LabFitError
 from labfit.rig.settings import Nominal
+from labfit_sim import hidden
+from labfit_sim.bench import Bench, Drive
 
 RATE = 40e6
 

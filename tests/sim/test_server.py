@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from labfit_sim.emulators.faults import KINDS, SERIAL_KINDS, Faults
-from labfit_sim.serve import Server, write_rig
 
 from labfit.errors import LabFitError
 from labfit.rig.settings import Nominal, RigSettings
+from labfit_sim.emulators.faults import KINDS, SERIAL_KINDS, Faults
+from labfit_sim.serve import Server, write_rig
 
 
 def test_the_bias_supply(lab):

@@ -124,7 +124,7 @@ def test_training_from_scratch_in_the_loop():
         {"network.weight_basis": "spline:25", "network.bias_basis": "fourier:21"},
         {"network.non_negative": True, "network.bandwidth": "2 MHz"},
         {"network.cycles": 1},
-        {"training.optimiser": "ridge", "training.steps": 21, "in_loop.shots": 10},
+        {"training.optimiser": "ridge", "network.cycles": 2, "network.bias_init": 0.5},
     ],
     ids=str,
 )

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from labfit_sim.serve import Server
 
 import labfit
 from labfit.events import Control, Notice, Progress
 from labfit.settings import parse_choices
+from labfit_sim.serve import Server
 
 QUICK = {"training.steps": 600, "training.validations": 1}
 

@@ -4,9 +4,6 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from labfit_calibration import plots, store
-from labfit_calibration.calibration import Calibration
-from labfit_calibration.events import Calibrated
 from PyQt6.QtWidgets import QComboBox
 
 from labfit.app.curves import Line
@@ -16,6 +13,9 @@ from labfit.app.session import Session
 from labfit.app.widgets import Elided, Table, column, holder, label, row, split, tip
 from labfit.events import Control, Event
 from labfit.training.preview import is_file
+from labfit_calibration import plots, store
+from labfit_calibration.calibration import Calibration
+from labfit_calibration.events import Calibrated
 
 HINT = "Press Calibrate. A run also calibrates by itself."
 KEPT = 30  # the latest calibrations of a rig
@@ -71,7 +71,7 @@ class CalibratePanel(Panel):
             with bench.attached(control):
                 store.renew(bench)
 
-        session.start("Calibrating", work, rig=rig)
+        session.start("Calibrating", work, rig=rig, done=lambda _: session.log("Calibrated."))
 
     def add(self, calibration: Calibration) -> None:
         others = [each for each in self.history if each.created != calibration.created]
@@ -118,6 +118,7 @@ class CalibratePanel(Panel):
             self.status.setText("Calibration measures Vπ, the response time, delays and gains.")
             for plot in self.fit, self.residual, self.arms, self.trend:
                 plot.clear()
+            self.fit.clear(self.bench_hint(HINT))
             return
         shown = self.shown
         name = Path(shown.rig).name + " (simulated)" * shown.simulated

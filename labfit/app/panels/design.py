@@ -129,6 +129,7 @@ class DesignPanel(Panel):
             self.session.recipe, self.session.recipe_problem = recipe, ""
         except SettingError as error:
             self.session.recipe_problem = str(error)
+        self.session.recipe_edited.emit()
         self._outdate()
 
     def _outdate(self) -> None:

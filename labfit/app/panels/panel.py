@@ -11,6 +11,8 @@ from labfit.app.session import Session
 from labfit.app.widgets import pick, tip
 from labfit.events import Event
 
+NO_BENCH = "The model has no instruments. Choose a bench in the Rig panel."
+
 
 class Commands:
     """Actions by name. An error in one is shown, and each knows when it can be used."""
@@ -70,6 +72,9 @@ class Panel(QWidget):
 
     def can_drive(self) -> bool:
         return self.idle() and self.session.rig != "model"
+
+    def bench_hint(self, hint: str) -> str:
+        return NO_BENCH if self.session.rig == "model" else hint
 
     def simulated(self) -> bool:
         """Whether the plots show simulated data."""

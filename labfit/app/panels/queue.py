@@ -1,5 +1,6 @@
 """Line up runs for the night."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -52,7 +53,7 @@ class QueuePanel(Panel):
             add("Hold queue", "Start no run after this one.", self._hold, lambda: self.going),
             add(
                 "Run queue", "Train the waiting runs in turn.", self.run,
-                lambda: self.idle() and self._waiting(), style="primary",
+                self._can_run, style="primary",
             ),
         ]  # fmt: skip
         choices = label("Recipe"), recipe_chooser(session), label("on"), rig_chooser(session)
@@ -84,9 +85,12 @@ class QueuePanel(Panel):
 
     def run(self) -> None:
         def begin() -> None:
-            self.session.require_idle()
+            if not self._current:
+                self.session.require_idle()
             self.going = True
-            self._next()
+            self.commands.refresh()
+            if not self._current:  # or else a hold was taken back
+                self._next()
 
         rigs = [item.rig for item in self._waiting()]
         self.session.allow([r for r in rigs if not is_file(r) or Path(r).exists()], begin)
@@ -98,6 +102,9 @@ class QueuePanel(Panel):
 
     def _waiting(self) -> list[Item]:
         return [item for item in self.items if item.state == "waiting"]
+
+    def _can_run(self) -> bool:
+        return bool(self._waiting() and not self.going and (self._current or self.idle()))
 
     def _chosen(self) -> Item | None:
         """Unless it is running."""
@@ -112,7 +119,9 @@ class QueuePanel(Panel):
         if not (self.going and self._waiting()):
             self.going = False
             session.release()
-            session.log(f"The queue has ended, with {len(self._waiting())} waiting.")
+            states = Counter(item.state for item in self.items)
+            tally = ", ".join(f"{count} {state}" for state, count in states.items())
+            session.log(f"The queue has ended: {tally}.", warning="failed" in states)
             self.commands.refresh()
             return
         self._current = item = self._waiting()[0]

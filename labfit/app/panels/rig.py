@@ -82,7 +82,7 @@ class RigPanel(Panel):
         self.diagram, self.status = Diagram(session), Elided("muted")
         add, editing = self.commands.add, self._editing
         buttons = [
-            add("New rig", "Describe a bench of your own.", self.new, self.idle),
+            add("New rig", "Describe your bench.", lambda: session.leave_rig(self.new), self.idle),
             add("Open rig…", "Open a rig file.", self._open, self.idle),
             add("Save rig…", "Save the rig to a file, and use it.", self._save, editing),
             add(
@@ -108,10 +108,11 @@ class RigPanel(Panel):
         self._show_rig()
 
     def new(self) -> None:
-        self.file, self.session.rig_unsaved = None, False
+        self.file = None
         self.form.load(blank_rig())
         self.pages.setCurrentWidget(self.form)
         self._edited()
+        self.session.rig_unsaved = False  # nothing is typed yet
         self.commands.refresh()
 
     def save(self, path: Path) -> None:
@@ -188,13 +189,12 @@ class RigPanel(Panel):
         settings = None
         with suppress(SettingError):
             settings = self.form.read()
-        if self.file:
-            self.session.rig_unsaved = settings != self._loaded
-        unsaved = "Not saved yet." * (self.session.rig_unsaved or not self.file)
+        self.session.rig_unsaved = not self.file or settings != self._loaded
+        unsaved = "Not saved yet." * self.session.rig_unsaved
         self.status.setText(unsaved if settings else "Complete the tabs marked ▲, then save.")
 
     def _open(self) -> None:
-        self.commands.pick("Open a rig", RIG_FILES, lambda p: self.session.choose_rig(str(p)))
+        self.commands.pick("Open a rig", RIG_FILES, self.session.switch_rig)
 
     def _save(self) -> None:
         self.form.read()

@@ -11,7 +11,7 @@ from labfit.app import running
 from labfit.app.archive import Entry, list_runs, score_name
 from labfit.app.curves import Line
 from labfit.app.panels.panel import Panel
-from labfit.app.plots import Plot, link
+from labfit.app.plots import MAX_LEGEND, Plot, link
 from labfit.app.running import Begun
 from labfit.app.scrubber import Scrubber
 from labfit.app.session import Session
@@ -24,7 +24,7 @@ from labfit.recording import run as recorded
 from labfit.training.recipe import Recipe
 
 HINT = "Select a run, or several with Ctrl to compare them"
-OVERLAID, LOG_LINES = 7, 500
+LOG_LINES = 500
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Details:
 
 def _details(entries: list[Entry]) -> Details:
     runs = [entry.run for entry in entries]
-    curves = [(run.curve("training"), run.curve("validation")) for run in runs[:OVERLAID]]
+    curves = [(run.curve("training"), run.curve("validation")) for run in runs[:MAX_LEGEND]]
     return Details(entries, curves, runs[0].kept_shots().tolist(), runs[0].log()[-LOG_LINES:])
 
 
@@ -141,7 +141,7 @@ class RunsPanel(Panel):
         if (entries := details.entries) != self.chosen():
             return
         names, metric = [entry.run.path.stem for entry in entries], entries[0].run.header.metric
-        short = [name if len(names) < 3 else f"{name[:5]}…{name[-6:]}" for name in names]
+        short = [name if len(names) < 3 else name[-6:] for name in names]  # a run's time of day
         losses, scores = [], []
         for k, (training, validation) in enumerate(details.curves):
             losses.append(Line(short[k], training["step"] * 1.0, training["loss"], k))
