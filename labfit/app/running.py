@@ -82,4 +82,5 @@ def _start(
                 return work(rig, control)
             return work(session.worker.bench(rig, recipe.nominal()), control)
 
+    session.require_own_values()
     session.start(title, job, rig=rig, **details)

@@ -134,6 +134,15 @@ class Session(QObject):
         if self.busy:
             raise LabFitError(f"LabFit is busy: {self.jobs[0].title}. Wait, or press STOP.")
 
+    def require_own_values(self) -> None:
+        """A run's file records the rig's bias and current, and resuming goes back to them."""
+        if self.worker.by_hand:
+            keep = "Keep in rig and save the rig, or press " * is_file(self.rig)
+            raise LabFitError(
+                f"The bias or the laser was moved by hand. In the Bench panel, press {keep}"
+                "Turn off to go back to the rig's own values."
+            )
+
     def unconfirmed(self, rigs: list[str]) -> list[RigSettings]:
         """The real ones, as their files are now, that the operator has not yet agreed to drive."""
         for rig in filter(is_file, rigs):

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from labfit.events import Control, Event, Listener, Progress
+from labfit.events import Control, Event, Listener, Notice, Progress
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
 from labfit.rig.events import Outputs, Reading, Shot
@@ -84,6 +84,7 @@ class Worker:
     def __init__(self, name: str, listener: Listener) -> None:
         self.held: str | None = None  # the rig that is open
         self.opened: Bench | None = None  # other threads may only read its set points
+        self.by_hand: dict[str, str] = {}  # the set points of the open rig that were moved
         self._listener = listener
         self._thread = ThreadPoolExecutor(1, name)
         self._controls: list[Control] = []  # of the jobs that have not ended
@@ -125,6 +126,10 @@ class Worker:
     def release(self) -> None:
         """For a job: turn the open rig off, and let go of it."""
         rig, self.opened = self.held, None
+        moved, self.by_hand = self.by_hand, {}
+        if moved:  # an hour's aligning must not be lost
+            values = " and ".join(f"the {name} at {text}" for name, text in moved.items())
+            self._listener(Notice(f"You last set {values}. The rig's own values apply again."))
         try:
             self._stack.close()
             if rig:

@@ -25,6 +25,7 @@ from labfit.training import hands
 from labfit.training.hands import Played
 
 EXAMPLE, TITLE = "One example", "Playing by hand"
+UNITS = {"bias": "V", "laser": "A"}
 TRACE_FILES = "Oscilloscope traces (*.csv *.txt);;All files (*)"
 SHOT_SECONDS = 0.1  # no one aligns faster than this
 HINT = "Press Play to see the detector's signal"
@@ -40,7 +41,6 @@ class BenchPanel(Panel):
         self._wanted: dict[str, float] = {}
         self._playing = threading.Event()
         self._signal: tuple[str, float] = ("Triangle", math.pi)
-        self._moved: dict[str, str] = {}
         self.shape, self.swing, self.number = QComboBox(), QDoubleSpinBox(), QSpinBox()
         self.shape.addItems([*hands.SHAPES, EXAMPLE])
         self.shape.setToolTip(tip("A test signal on J, or an example of the recipe, untrained."))
@@ -95,7 +95,6 @@ class BenchPanel(Panel):
         self.setLayout(column(row(*buttons, None, trace), body, grow=body))
         self._choose_signal()
         session.stopping.connect(self._give_up)
-        session.stopping.connect(self._note_alignment)
         session.changed.connect(self._offer)
         session.rig_chosen.connect(self._forget)
 
@@ -154,20 +153,12 @@ class BenchPanel(Panel):
 
     def _forget(self) -> None:
         """Or one rig's trace would stand under another's name."""
-        self._moved.clear()
         self.trace.title.setText("Detector")
         for plot in self.trace, self.drive:
             plot.clear(self.bench_hint(HINT))
         self.curve.clear()
         for figure in self.figures.values():
             figure.set()
-
-    def _note_alignment(self) -> None:
-        """Turning off puts the knobs back, and an hour's aligning must not go with that."""
-        if self._moved:
-            values = " and ".join(f"the {name} at {text}" for name, text in self._moved.items())
-            self.session.log(f"You last set {values}. The rig's own values apply again.")
-        self._moved.clear()
 
     def _open(self) -> None:
         self.commands.pick("Open a trace", TRACE_FILES, self.open_trace)
@@ -195,7 +186,6 @@ class BenchPanel(Panel):
                 self.laser.offer(now.laser if now else laser.current, (0, laser.max_current))
 
     def _set(self, name: str, value: float) -> None:
-        self._moved[name] = si(value, "V" if name == "bias" else "A", 5)
         if self._at_work():
             self._wanted[name] = value
             return
@@ -220,6 +210,7 @@ class BenchPanel(Panel):
                     for name, move in ("laser", bench.set_laser), ("bias", bench.set_bias):
                         if (value := self._wanted.pop(name, None)) is not None:
                             bench.retry(partial(move, value))
+                            session.worker.by_hand[name] = si(value, UNITS[name], 5)
                     if due:
                         shape, size = self._signal
                         if shape == EXAMPLE:

@@ -71,6 +71,7 @@ class CalibratePanel(Panel):
             with bench.attached(control):
                 store.renew(bench)
 
+        session.require_own_values()
         session.start("Calibrating", work, rig=rig, done=lambda _: session.log("Calibrated."))
 
     def add(self, calibration: Calibration) -> None:

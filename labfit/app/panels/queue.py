@@ -87,6 +87,7 @@ class QueuePanel(Panel):
         def begin() -> None:
             if not self._current:
                 self.session.require_idle()
+                self.session.require_own_values()
             self.going = True
             self.commands.refresh()
             if not self._current:  # or else a hold was taken back

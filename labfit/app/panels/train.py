@@ -72,6 +72,7 @@ class TrainPanel(Panel):
         self.trace = Plot("Last shot", TIME, ("Detector", "V"), WAITING)
         self.outcome = MatrixPlot("Predictions", STEP, STEP, WAITING)
         link(self.drift, self.rate)
+        self.drift.item.getAxis("left").setWidth(66)  # a steady phase differs in the fourth digit
         grid = QGridLayout()
         grid.setSpacing(GAP)
         self._small = [self.curves.loss, self.curves.score, self.drift, self.rate]

@@ -1,0 +1,116 @@
+"""An operator's work is not lost, and the window says what is really so."""
+
+import numpy as np
+
+from labfit.app.archive import edits
+from labfit.app.choosers import Chooser
+from labfit.app.curves import Line
+from labfit.app.session import sentence
+from labfit.errors import LabFitError
+from labfit.training.recipe import Recipe
+
+
+def test_a_half_typed_rig_is_discarded_only_after_a_yes(operator, server, rig_file):
+    window = operator.window
+    operator.click(window.rig, "New rig")
+    operator.type(window.rig, {"v_pi": "3 V"})
+    operator.session.choose_recipe("antiderivative")
+    chooser = window.rig.findChild(Chooser)
+    for leave in (
+        window.close,
+        lambda: operator.click(window.rig, "New rig"),
+        lambda: chooser.activated.emit(0),
+        lambda: window.open(rig_file),
+    ):
+        leave()
+        operator.answer("Cancel")
+        assert window.isVisible() and window.rig.form.widget("v_pi").text() == "3 V"
+    window.open(rig_file)
+    operator.answer("Discard")
+    assert operator.session.rig == str(rig_file)
+
+    operator.click(window.rig, "New rig")
+    operator.type(window.rig, {"channels.M1.max": "1 V"})
+    operator.do(window.bench, "Play once")  # which would use the limits of the rig before
+    assert "not saved" in operator.error and not any(server.received.values())
+    window.close()
+    operator.answer("Discard")
+    assert not window.isVisible()
+
+
+def test_the_bench_comes_back_after_a_recipe_with_no_loop(operator):
+    window, session = operator.window, operator.session
+    session.choose_rig("sim:harsh:4")
+    session.choose_recipe("antiderivative")
+    assert session.rig == "model" and "no loop" in operator.log
+    for plot in window.bench.trace, window.calibrate.fit:
+        assert "Choose a bench" in plot.hint.text()
+    session.choose_recipe("digits")
+    assert session.rig == "sim:harsh:4" and "Press Play" in window.bench.trace.hint.text()
+    session.choose_rig("model")
+    for name in "antiderivative", "digits":
+        session.choose_recipe(name)
+    assert session.rig == "model"
+
+
+def test_an_edited_recipe_does_not_pass_for_the_built_in_one(operator):
+    chooser = operator.window.train.findChildren(Chooser)[0]
+    for seed, text in (5, "digits (edited)"), (0, "digits"):
+        operator.type(operator.window.design, {"seed": seed})
+        assert chooser.currentText() == text
+
+
+def test_a_setting_that_was_cleared_counts_as_an_edit(tmp_path):
+    recipe = Recipe.find("digits").changed({"in_loop.rate": 0.01})
+    (path := tmp_path / "mine.toml").write_text(recipe.to_toml(), encoding="utf-8")
+    assert edits(str(path), recipe.changed({"in_loop.rate": None})) == "in_loop.rate = not set"
+
+
+def test_values_set_by_hand_are_neither_lost_nor_used_unrecorded(operator):
+    bench = operator.window.bench
+    operator.do(bench, "Play once")
+    bench.bias.box.setValue(5.25)
+    operator.settle()
+    window = operator.window
+    operator.click(window.queue, "Add")
+    starts = {"Start": window.train, "Calibrate": window.calibrate, "Run queue": window.queue}
+    for name, panel in starts.items():
+        operator.session.complained.emit("")
+        operator.click(panel, name)
+        assert "moved by hand" in operator.error and not operator.session.busy
+    operator.do(bench, "Turn off")
+    assert "the bias at 5.25 V" in operator.log and bench.trace.lines
+    operator.session.choose_rig("sim:ideal")
+    assert not bench.trace.lines and bench.figures["swing"].value.text() == "–"
+
+
+def test_a_hold_is_taken_back_and_the_queue_ends_by_naming_failures(operator):
+    queue = operator.window.queue
+    operator.session.choose_rig("model")
+    operator.session.choose_recipe("table")  # which has no data
+    operator.click(queue, "Add")
+    operator.session.choose_recipe("digits")
+    operator.shrink()
+    operator.click(queue, "Add")
+    for name in "Run queue", "Hold queue", "Run queue":
+        operator.click(queue, name)
+    operator.settle()
+    assert operator.log.endswith("▲ The queue has ended: 1 failed, 1 finished.")
+
+
+def test_remedies_name_buttons_and_not_commands(operator):
+    operator.shrink(shots=100_000, keep_every=0)
+    operator.train_until(1)
+    operator.do(operator.window, "STOP")
+    assert "press Resume" in operator.log and "labfit resume" not in operator.log
+    assert sentence(LabFitError("Or run `labfit calibrate`.")) == "Or press Calibrate."
+
+
+def test_a_lone_point_is_drawn_and_a_new_axis_label_is_centred(operator):
+    plot = operator.window.train.curves.loss
+    plot.set_lines([Line("", np.ones(1), np.ones(1))])
+    assert plot.item.listDataItems()[0].opts["symbol"]
+    operator.qtbot.wait(50)
+    plot.set_axes(("A much longer name than before", ""), ("Loss", ""))
+    axis = plot.item.getAxis("bottom")
+    assert abs(axis.label.x() + axis.label.boundingRect().width() / 2 - axis.size().width() / 2) < 2
