@@ -39,6 +39,8 @@ class Played(Event):
         J, trace = self.volts["J"], self.trace
         positions = (np.arange(len(J)) / self.sample_rate - trace.start) / trace.step
         seen = np.interp(positions, np.arange(len(trace.codes)), trace.volts())
+        middle = slice(len(J) // 4, 3 * len(J) // 4)  # a whole period, clear of the start from rest
+        J, seen = J[middle], seen[middle]
         counts, drives, responses = (np.histogram(J, 100, weights=w)[0] for w in (None, J, seen))
         used = counts > 0
         return drives[used] / counts[used], responses[used] / counts[used]
