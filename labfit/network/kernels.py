@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     x0: float
     response: Array  # see `filtered`
     layers: Any  # for each cycle, its layer of b and M; negative for none
-    arms: Any  # for each delay: its whole cells, and the start and end of its support
+    arms: Any  # for each delay: its whole cells, its support's start and end, its shift in blocks
     fractions: Array  # for each delay: the rest, as a fraction of a cell
 
 
@@ -120,12 +120,12 @@ def _arm_back(
     fine: bool, between: bool, fraction: float, step: int, rows: Any, arrays: Any
 ) -> None:
     """One delay's part in a block: the gradient of its M, and what it asks of the earlier x."""
-    start, end, here, then, back = rows
+    start, end, then, back = rows
     weights, d_weights, error, x, sources = arrays
     weight, summed = weights[uint(step)], spread(0.0, x)
     earlier = summed
     for i in range(start, end):
-        value = load(error, (here + i) * WIDTH)
+        value = load(error, i * WIDTH)
         product = value * _delayed(x, then + i, fraction if between else x.dtype.type(0))
         if fine:
             weight = weights[uint(i)]
@@ -151,10 +151,8 @@ def _backward(
     steps, driven, batch = d_J.shape
     hold, block, fine, _, _, r, layers, arms, fractions = plan
     cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
-    error = np.empty(block * hold * WIDTH, x.dtype)
-    # What later cycles ask of x in this cycle and in the one before; the two swap halves.
-    sources = np.full(2 * (1 + cells) * WIDTH, FLOOR, x.dtype)
-    source, earlier = 1, 2 + cells
+    blocks, error = (steps + block - 1) // block, np.empty(cells * WIDTH, x.dtype)
+    sources = np.full((1 + cells) * WIDTH, FLOOR, x.dtype)  # what the next cycle asks of x
     zero, mean = spread(0.0, x), spread(1 / hold, x)
     fast, slow = zero, zero
     for cycle in range(cycles - 1, -1, -1):
@@ -163,36 +161,37 @@ def _backward(
         if truncation and (cycles - 1 - cycle) % truncation == 0:
             sources[:] = FLOOR
             fast, slow = zero, zero
-        for finish in range(steps, 0, -block):
-            begin = max(finish - block, 0)
-            first, last = begin * hold, finish * hold
-            for step in range(finish - 1, begin - 1, -1):
-                held, summed = zero, zero
-                if read >= 0:
-                    place = (step * d_out.shape[1] + read) * batch + tile * WIDTH
-                    held = load(d_out, place) * mean
-                    prefetch(d_out, place - batch)
-                for i in range((step + 1) * hold - 1, step * hold - 1, -1):
-                    asked = held + load(sources, (source + i) * WIDTH)
-                    store(sources, (source + i) * WIDTH, FLOOR)
-                    value, fast, slow = filtered(asked, fast, slow, response)
-                    value *= load(slope, (now + i) * WIDTH)
-                    store(error, (i - first) * WIDTH, value)
-                    summed += value
-                    if fine and layer >= 0:
-                        d_b[layer, uint(i)] += total(value)
-                if layer >= 0 and not fine:
-                    d_b[layer, step] += total(summed)
-                if cycle < driven:
-                    place = (step * driven + cycle) * batch + tile * WIDTH
-                    store(d_J, place, summed)
-                    prefetch(d_J, place - batch)
-            for d in range(len(arms) if layer >= 0 else 0):
-                start, end = max(arms[d, 1], first), min(arms[d, 2], last)
+        for step in range(steps - 1, -1, -1):
+            held, summed = zero, zero
+            if read >= 0:
+                place = (step * d_out.shape[1] + read) * batch + tile * WIDTH
+                held = load(d_out, place) * mean
+                prefetch(d_out, place - batch)
+            for i in range((step + 1) * hold - 1, step * hold - 1, -1):
+                asked = held + load(sources, (1 + i) * WIDTH)
+                store(sources, (1 + i) * WIDTH, FLOOR)
+                value, fast, slow = filtered(asked, fast, slow, response)
+                value *= load(slope, (now + i) * WIDTH)
+                store(error, i * WIDTH, value)
+                summed += value
+                if fine and layer >= 0:
+                    d_b[layer, uint(i)] += total(value)
+            if layer >= 0 and not fine:
+                d_b[layer, step] += total(summed)
+            if cycle < driven:
+                place = (step * driven + cycle) * batch + tile * WIDTH
+                store(d_J, place, summed)
+                prefetch(d_J, place - batch)
+        # Each arm takes the block that is fed from about `origin`, so the earlier x stays in cache.
+        for origin in range(blocks if layer >= 0 else 0):
+            for d in range(len(arms)):
+                fed = origin + arms[d, 3]
+                begin = (fed - blocks if fed >= blocks else fed) * block
+                start, end = max(arms[d, 1], begin * hold), min(arms[d, 2], (begin + block) * hold)
                 if start >= end:
                     continue
                 weights, d_weights, fraction = M[layer, d], d_M[layer, d], fractions[d]
-                rows = start, end, -first, now - arms[d, 0], earlier + cells - arms[d, 0]
+                rows = start, end, now - arms[d, 0], 1 + cells - arms[d, 0]
                 arrays = weights, d_weights, error, x, sources
                 # Constant arguments let the compiler take these tests out of the inner loop.
                 if fine and fraction:
@@ -203,7 +202,6 @@ def _backward(
                     _arm_back(False, True, fraction, begin, rows, arrays)
                 else:
                     _arm_back(False, False, fraction, begin, rows, arrays)
-        source, earlier = earlier, source
 
 
 @threaded

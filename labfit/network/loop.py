@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from labfit.errors import SettingError
-from labfit.network.bases import Basis, Space, dense, synthesis
+from labfit.network.bases import Basis, Map, Space, dense, synthesis
 from labfit.network.layers import Parameter, Pass, random_coefficients
 from labfit.network.projection import Projection
 from labfit.network.settings import NetworkSettings
@@ -21,6 +21,14 @@ def _shared(gradient: Array, steps: int, axis: int) -> Array:
     """A gradient on other steps, with the same sum."""
     share: float = gradient.shape[axis] / steps
     return with_steps(gradient, steps, axis) * share
+
+
+def _renderer(parameter: Parameter, space: Space) -> Map:
+    dtype = parameter.value.dtype
+    render = synthesis(parameter.bases[-1], space, dtype)
+    if render.matrix is None or parameter.value.size * space.size > 2_000_000:
+        return render
+    return Map(dense(render.matrix), dtype)  # a sparse product takes longer than this to start
 
 
 class Loop:
@@ -67,7 +75,7 @@ class Loop:
         self.b = Parameter(b, (None, bias), decays=False)
         self.parameters = {"M": self.M, "b": self.b}
         self._render_M, self._render_b = (
-            synthesis(f, self._weight_space, dtype) for f in (weights, bias)
+            _renderer(parameter, self._weight_space) for parameter in (self.M, self.b)
         )
         harmonics = settings.bandwidth and int(settings.bandwidth * settings.period + 1e-9)
         self._project_M, self._project_b = (

@@ -32,10 +32,13 @@ def _plan(
 ) -> kernels.Plan:
     shifts = clock.shifts(physics.delays)
     whole = np.floor(shifts)
-    arms = np.stack([whole + clock.cells, np.ceil(shifts), whole + clock.cells], axis=1)
+    hold = clock.cells // steps
+    block = max(BLOCK_CELLS // hold, 1) if fine else 1
+    lags, offsets = whole + clock.cells, whole // (block * hold) % math.ceil(steps / block)
+    arms = np.stack([lags, np.ceil(shifts), np.minimum(lags, clock.cells), offsets], axis=1)
     return kernels.Plan(
-        hold=clock.cells // steps,
-        block=max(BLOCK_CELLS * steps // clock.cells, 1) if fine else 1,
+        hold=hold,
+        block=block,
         fine=fine,
         kind=KINDS[physics.nonlinearity],
         x0=float(physics.x0),

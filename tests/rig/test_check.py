@@ -96,7 +96,7 @@ def test_the_command_saves_a_transcript_and_fails_on_a_missing_instrument(tmp_pa
         rig = server.rig.changed({"laser.address": str(tmp_path / "unplugged")})
         file.write_text(rig.to_toml())
         result = CliRunner().invoke(app, ["check", str(file), "--transcript", str(log), "--json"])
-        with pytest.raises(LabFitError, match="new name"):
+        with pytest.raises(LabFitError, match="never overwrites"):
             check(file, Control(), log)
     findings = json.loads(result.stdout.splitlines()[-1])["findings"]
     assert result.exit_code == 1
@@ -108,7 +108,7 @@ def test_a_new_rig_file_is_refused_until_it_has_limits(tmp_path):
     write_template(file := tmp_path / "rig.toml")
     with pytest.raises(SettingError, match=r"channels\.J: it has no limits"):
         RigSettings.read(file)
-    with pytest.raises(LabFitError, match="new name"):
+    with pytest.raises(LabFitError, match="never overwrites"):
         write_template(file)
     filled = re.sub(r"(?m)^# (?=\w+ = |\[)", "", template()).replace("?", "5")
     rig = RigSettings.from_toml(filled)
