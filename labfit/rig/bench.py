@@ -55,6 +55,9 @@ class Bench:
         self._switchboard = Switchboard(self._sources)
         self._ramped: dict[str, float] = {}  # set points known to be in force
         self._on = False
+        # glibc hands a shot's megabytes of temporaries back to the system, and faults them in
+        # again for the next, unless it has once freed a block that is larger than them all.
+        np.empty(30_000_000, np.uint8)
         self._ranging = Ranging(settings.detector_volts)
         self._pool = ThreadPoolExecutor(len(self._sources) + 1, "instrument")
         self._margin = LATENCY + SLACK / settings.loop.sample_rate
