@@ -1,5 +1,7 @@
 """What the optics contributed: a run's result beside what the task allows without them."""
 
+import math
+
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
 from labfit.report import plots
@@ -12,6 +14,15 @@ VERDICTS = {
     "Without feedback": "The network scores at least as well without feedback.",
     "Linear model": "A linear model scores at least as well.",
 }
+
+
+def verdict(scores: dict[str, float], metric: str, error: float) -> str:
+    """`error` is the standard error of the run's score, where that is known."""
+    best = (max if metric == "accuracy" else min)(reversed(scores), key=scores.__getitem__)
+    lead = min(abs(scores[best] - score) for name, score in scores.items() if name != best)
+    if best == "This run" and lead < error:
+        return "This run's lead is within its standard error."
+    return VERDICTS[best]
 
 
 class Contribution:
@@ -29,23 +40,24 @@ class Contribution:
             return
         scores = {"This run": result[f"test_{metric}"]}
         notes: list[str] = []
+        error = 0.0
         try:
             if self.wanted:
-                self._compare(trained, scores, notes)
+                error = self._compare(trained, scores, notes)
             else:
                 notes.append("The comparison was left out on request.")
         except Stopped:
             raise
-        except LabFitError as error:
-            notes.append(f"A comparison is missing, because it has to be trained. {error}")
+        except LabFitError as cause:
+            notes.append(f"A comparison is missing, because it has to be trained. {cause}")
             self.control.emit(Notice(f"{trained.run.path}: {notes[-1]}", warning=True))
         if len(scores) > 1:
             plots.bars(page, scores, metric)
-            best = (max if metric == "accuracy" else min)(reversed(scores), key=scores.__getitem__)
-            page.text(VERDICTS[best], weight="bold")
+            page.text(verdict(scores, metric, error), weight="bold")
         page.text(" ".join(notes))
 
-    def _compare(self, trained: Trained, scores: dict[str, float], notes: list[str]) -> None:
+    def _compare(self, trained: Trained, scores: dict[str, float], notes: list[str]) -> float:
+        """Adds to `scores` and `notes`, and returns the run's standard error or 0."""
         dataset, network = trained.training_data(self.data), trained.recipe.network
         data = trained.run.header.schema + trained.recipe.data.to_toml()
         if network.has_loop:
@@ -70,7 +82,9 @@ class Contribution:
             + (f" of the last {lags} steps" if lags > 1 else "")
             + ", with its penalty chosen on the validation split."
         )
-        if trained.schema.task == "classification":
-            count, score = len(dataset.test), scores["This run"]
-            error = (max(score * (1 - score), 1 / count) / count) ** 0.5
-            notes.append(f"On {count:,} test examples, this run's standard error is {error:.2g}.")
+        if trained.schema.task != "classification":
+            return 0
+        count, score = len(dataset.test), scores["This run"]
+        error = math.sqrt(max(score * (1 - score), 1 / count) / count)
+        notes.append(f"On {count:,} test examples, this run's standard error is {error:.2g}.")
+        return error
