@@ -7,7 +7,7 @@ from pathlib import Path
 import labfit
 
 
-def main(points: int = 8, steps: int = 30_000):
+def main(points: int = 8, steps: int = 14_000):
     """The time is the whole command's, with starting and stopping the local cluster."""
     seconds = {}
     options = {"vary": {"seed": range(points)}, "changes": {"training.steps": steps}}
