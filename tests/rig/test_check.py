@@ -96,7 +96,7 @@ def test_the_command_saves_a_transcript_and_fails_on_a_missing_instrument(tmp_pa
         rig = server.rig.changed({"laser.address": str(tmp_path / "unplugged")})
         file.write_text(rig.to_toml())
         result = CliRunner().invoke(app, ["check", str(file), "--transcript", str(log), "--json"])
-        with pytest.raises(LabFitError, match="never overwrites"):
+        with pytest.raises(LabFitError, match="new name"):
             check(file, Control(), log)
     findings = json.loads(result.stdout.splitlines()[-1])["findings"]
     assert result.exit_code == 1
