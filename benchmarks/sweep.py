@@ -1,5 +1,6 @@
 """A sweep on two single-threaded workers, against one."""
 
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import labfit
 
 
-def main(points: int = 8, steps: int = 14_000):
+def main(points: int = 6, steps: int = 14_000):
     """The time is the whole command's, with starting and stopping the local cluster."""
     seconds = {}
     options = {"vary": {"seed": range(points)}, "changes": {"training.steps": steps}}
@@ -15,6 +16,7 @@ def main(points: int = 8, steps: int = 14_000):
         for workers in 1, 2:
             began, out = time.perf_counter(), Path(folder) / str(workers)
             swept = labfit.sweep("digits", out, rigs=["model"], workers=workers, **options)
+            print(workers, time.perf_counter() - began, file=sys.stderr)
             assert not swept.failures
             seconds[workers] = round(time.perf_counter() - began, 1)
     return {"seconds": seconds, "speed_up": round(seconds[1] / seconds[2], 2)}

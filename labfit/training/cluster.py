@@ -65,17 +65,20 @@ def on_cluster(
 
 
 def _local(workers: int | None, points: int) -> Any:
+    from dask import config
     from dask.system import CPU_COUNT
     from distributed import LocalCluster
 
-    return LocalCluster(
-        n_workers=min(workers or CPU_COUNT, points),
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.ERROR,
-    )
+    # By default Dask has glibc hand back all freed memory, which every step then faults in anew.
+    with config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}):
+        return LocalCluster(
+            n_workers=min(workers or CPU_COUNT, points),
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.ERROR,
+        )
 
 
 def _hold(dataset: Dataset) -> Dataset:
