@@ -62,7 +62,7 @@ def test_settings_examples(examples):
 
 
 def test_settings_page_is_current():
-    assert runpy.run_path(ROOT / "docs" / "settings.py")["page"]() == TEXTS["settings.md"]
+    assert runpy.run_path(str(ROOT / "docs" / "settings.py"))["page"]() == TEXTS["settings.md"]
 
 
 @pytest.mark.parametrize("name", PAGES)
