@@ -1,5 +1,17 @@
 """Errors that a user can act on. Their text is a sentence with the cause and the remedy."""
 
+from enum import StrEnum
+
+
+class Remedy(StrEnum):
+    """Parts of a message that name a command. The app puts its own button in the place of each."""
+
+    CALIBRATE = "run `labfit calibrate`"
+    DATA = "with --data"
+    NEW_RIG = "write a file with `labfit rig new FILE`"
+    OFF = "`labfit rig off`"
+    RESUME = "labfit resume {}"  # it ends its line
+
 
 class LabFitError(Exception):
     """Shown to the user as it is, without a traceback."""

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
-from labfit.errors import LabFitError
+from labfit.errors import LabFitError, Remedy
 from labfit.files import new_file
 from labfit.network.signals import Array
 from labfit.rig.protocols import Trace
@@ -164,10 +164,10 @@ class Calibration:
                 fits = tuple(map(_fitted, file["shots"].values()))
                 return cls(transfer, _attributes(file["uncertainties"]), fits, **values)
         except FileNotFoundError:
-            raise LabFitError(f"{name} does not exist. `labfit calibrate` makes one.") from None
+            raise LabFitError(f"{name} does not exist. To make one, {Remedy.CALIBRATE}.") from None
         except (OSError, KeyError, TypeError, ValueError):
             raise LabFitError(
-                f"{name} is not a calibration, or is damaged. `labfit calibrate` makes one."
+                f"{name} is not a calibration, or is damaged. To make one, {Remedy.CALIBRATE}."
             ) from None
 
 

@@ -8,7 +8,8 @@ from PyQt6.QtWidgets import QSlider, QSpinBox, QWidget
 
 from labfit.app.curves import trace_line
 from labfit.app.plots import TIME, Plot
-from labfit.app.session import Session, sentence
+from labfit.app.sentences import sentence
+from labfit.app.session import Session
 from labfit.app.signals import SignalPlots
 from labfit.app.widgets import column, label, row, split, tip
 from labfit.network.signals import Array, Signals

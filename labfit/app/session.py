@@ -1,20 +1,17 @@
 """What the panels share: the chosen rig and recipe, the work in hand, and STOP."""
 
-import re
 import threading
-import traceback
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from PyQt6.QtCore import QObject, QTimer, pyqtSignal
 
 from labfit.app.memory import Memory
+from labfit.app.sentences import sentence
 from labfit.app.worker import Connected, Ended, Inbox, Job, Switched, Worker
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
-from labfit.folders import folder
 from labfit.rig.connect import switch_off
 from labfit.rig.settings import RigSettings
 from labfit.training.preview import describe_rig, is_file
@@ -23,15 +20,6 @@ from labfit.training.recipe import Recipe, built_in
 TICK_MS = 50  # Python also needs this tick to notice a signal
 FIRST_RIG, FIRST_RECIPE = "sim:bench", "digits"
 OutputState = Literal["off", "on", "unknown", "unsure"]
-# Remedies that are worded for the terminal, and what an operator does here instead.
-REMEDIES = {
-    r"with --data": "in the Design panel, under Data",
-    r": labfit resume .*": ", select it in the Runs panel and press Resume.",
-    r"run `labfit calibrate`": "press Calibrate",
-    r"`labfit calibrate`": "The Calibrate panel",
-    r"`labfit rig off`": "STOP",
-    r"write a file with `labfit rig new FILE`": "press New rig in the Rig panel",
-}
 UNSAVED = "The rig has changes that are not saved."
 
 
@@ -276,24 +264,3 @@ class Session(QObject):
         elif job.done:
             self.guarded(job.done, ended.result)
         self.changed.emit()
-
-
-def reworded(text: str) -> str:
-    for terminal, here in REMEDIES.items():
-        text = re.sub(terminal, here, text)
-    return text
-
-
-def sentence(error: BaseException) -> str:
-    """Any error as a sentence with a remedy. The details of an unforeseen one go to a file."""
-    if isinstance(error, LabFitError):
-        return reworded(str(error))
-    if isinstance(error, OSError) and error.strerror and error.filename:
-        return f"Cannot use {error.filename}: {error.strerror}. Choose another place."
-    text = f"LabFit met a fault of its own ({type(error).__name__}: {error}). Try again"
-    try:
-        with (path := folder("app") / "faults.log").open("a", encoding="utf-8") as file:
-            file.writelines([f"{datetime.now()}\n", *traceback.format_exception(error)])
-    except OSError:
-        return f"{text}."
-    return f"{text}, and if it comes back send {path} to the developers."

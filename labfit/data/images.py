@@ -11,7 +11,7 @@ import numpy as np
 from labfit.data.dataset import Schema
 from labfit.data.settings import DataSettings
 from labfit.data.source import Array, Parts, Source, one_hot, points, split_at_random
-from labfit.errors import LabFitError
+from labfit.errors import LabFitError, Remedy
 from labfit.folders import folder
 
 DIGITS = tuple("0123456789")
@@ -123,6 +123,6 @@ def _download(kind: str) -> Path:
             cause = "its checksum is wrong" if "hash" in str(error) else "there is no connection"
             raise LabFitError(
                 f"Cannot download {url}{name}.gz: {cause}. "
-                "Try again, or name a folder of the four IDX files with --data."
+                f"Try again, or name a folder of the four IDX files {Remedy.DATA}."
             ) from error
     return place

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from labfit.errors import SettingError
+from labfit.errors import Remedy, SettingError
 from labfit.settings import BACKSLASHES, Settings
 
 Kind = Literal[
@@ -91,5 +91,5 @@ class DataSettings(Settings):
         path = self.path and self.path.expanduser()
         if path is None or not path.exists():
             cause = f"{path} does not exist" if path else f"{self.kind} needs data"
-            raise SettingError({"data.path": f"{cause}. Name {what} with --data."})
+            raise SettingError({"data.path": f"{cause}. Name {what} {Remedy.DATA}."})
         return path

@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from labfit.errors import LabFitError
+from labfit.errors import LabFitError, Remedy
 from labfit.events import Control, Notice
 from labfit.rig.bench import Bench
 from labfit.rig.errors import RigError
@@ -62,7 +62,7 @@ def operate(reached: Reached, control: Control) -> Iterator[Bench]:
         if left_on := bench.retry(bench.left_on):
             text = (
                 f"Left on before LabFit connected: {', '.join(left_on)}. "
-                "It goes off when this ends, or with `labfit rig off`."
+                f"It goes off when this ends, or with {Remedy.OFF}."
             )
             control.emit(Notice(text, warning=True))
         yield bench
@@ -97,7 +97,7 @@ def reach(rig: Rig, nominal: Nominal) -> Iterator[Reached]:
     else:
         raise LabFitError(
             f"There is no rig file {rig}. Name a simulated rig such as sim:bench, "
-            "or write a file with `labfit rig new FILE`."
+            f"or {Remedy.NEW_RIG}."
         )
     with opened(settings) as (found, errors):
         yield Reached(name, path, settings, found, errors)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from labfit.errors import Remedy
 from labfit.network.signals import Array, Clock, Signals
 from labfit.rig.alignment import cell_means
 from labfit.rig.errors import BadTrace
@@ -84,7 +85,7 @@ def read_probes(trace: Trace, signals: Signals, layout: Layout, transfer: Transf
     if not response.match >= MATCH:
         raise Mismatch(
             "The record does not show this shot's probe: it is stale, or J did not reach the "
-            "detector. Check the laser, the J cable and the trigger, or run `labfit calibrate`."
+            f"detector. Check the laser, the J cable and the trigger, or {Remedy.CALIBRATE}."
         )
     return response
 

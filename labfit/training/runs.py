@@ -15,7 +15,7 @@ import numpy as np
 
 from labfit.data.dataset import Dataset
 from labfit.data.load import load
-from labfit.errors import LabFitError, Stopped
+from labfit.errors import LabFitError, Remedy, Stopped
 from labfit.events import Control, Notice
 from labfit.files import check_new
 from labfit.recording.header import Header
@@ -149,7 +149,8 @@ def _carry_out(
         _, score, outputs, targets = plant.assess(network, dataset.schema, dataset.test, "Testing")
     except (Stopped, RigError, KeyboardInterrupt):
         if path:
-            plant.control.emit(Notice(f"The run so far is kept. To go on: labfit resume {path}"))
+            text = f"The run so far is kept. To go on: {Remedy.RESUME.format(path)}"
+            plant.control.emit(Notice(text))
         raise
     speed, shots = trainer.examples_per_second, shots + plant.shots
     result = result_of(path, plant, network, trainer.metric, score, shots, began, speed)

@@ -13,7 +13,7 @@ import numpy as np
 
 from labfit.data.dataset import Dataset, Schema
 from labfit.data.load import load
-from labfit.errors import LabFitError, SettingError
+from labfit.errors import LabFitError, Remedy, SettingError
 from labfit.events import Notice
 from labfit.network.chain import Network
 from labfit.network.signals import Array, Physics
@@ -81,7 +81,7 @@ class Trained:
         """The network, ready to run on a plant. It is re-fitted if that is another loop."""
         given = plant.calibration_file(calibration)
         if not self.run.result:
-            way = f"To finish it: labfit resume {self.run.path}"
+            way = f"To finish it: {Remedy.RESUME.format(self.run.path)}"
             if not len(self.run.curve("validation")["step"]):
                 raise LabFitError(f"This run has kept no trained weights yet. {way}")
             text = f"This run is not finished, so these are its best weights so far. {way}"

@@ -1,12 +1,14 @@
 """An operator's work is not lost, and the window says what is really so."""
 
+import re
+
 import numpy as np
 
 from labfit.app.archive import edits
 from labfit.app.choosers import Chooser
 from labfit.app.curves import Line
-from labfit.app.session import sentence
-from labfit.errors import LabFitError
+from labfit.app.sentences import sentence
+from labfit.errors import LabFitError, Remedy
 from labfit.training.recipe import Recipe
 
 
@@ -103,7 +105,11 @@ def test_remedies_name_buttons_and_not_commands(operator):
     operator.train_until(1)
     operator.do(operator.window, "STOP")
     assert "press Resume" in operator.log and "labfit resume" not in operator.log
-    assert sentence(LabFitError("Or run `labfit calibrate`.")) == "Or press Calibrate."
+    for remedy in Remedy:
+        shown = sentence(LabFitError(f"Any words, then {remedy.format('a.h5')}\nMore."))
+        assert (
+            re.fullmatch(r"Any words, then [A-Za-z ,.]+\nMore\.", shown) and "labfit" not in shown
+        )
 
 
 def test_a_lone_point_is_drawn_and_a_new_axis_label_is_centred(operator):

@@ -13,10 +13,11 @@ from labfit.app.forms import Form
 from labfit.app.panels.panel import Panel
 from labfit.app.previews import Previews
 from labfit.app.saving import save_settings
-from labfit.app.session import FIRST_RIG, Session, sentence
+from labfit.app.sentences import reworded, sentence
+from labfit.app.session import FIRST_RIG, Session
 from labfit.app.widgets import Figure, column, duration, holder, label, row, split
 from labfit.data.settings import ONLY_FOR
-from labfit.errors import LabFitError, SettingError
+from labfit.errors import SettingError
 from labfit.events import Control
 from labfit.settings import si
 from labfit.training.checking import GradientCheck, check_gradients
@@ -155,9 +156,7 @@ class DesignPanel(Panel):
             self._work_out()
         elif isinstance(outcome, Exception):
             if isinstance(outcome, SettingError):
-                self.form.show_problems(
-                    {k: sentence(LabFitError(v)) for k, v in outcome.problems.items()}
-                )
+                self.form.show_problems({k: reworded(v) for k, v in outcome.problems.items()})
             self._refuse(sentence(outcome))
         else:
             self._show(outcome)

@@ -10,7 +10,8 @@ from labfit.app.choosers import recipe_chooser, rig_chooser
 from labfit.app.lineup import Item, State, load_items, save_items
 from labfit.app.panels.panel import Panel
 from labfit.app.running import Begun
-from labfit.app.session import Session, sentence
+from labfit.app.sentences import sentence
+from labfit.app.session import Session
 from labfit.app.widgets import Table, column, label, row
 from labfit.errors import Stopped
 from labfit.events import Event
