@@ -51,7 +51,7 @@ def recipe_chooser(session: Session) -> Chooser:
         edited = bool(session.recipe_problem or edits(name, session.recipe))
         chooser.setItemText(chooser.currentIndex(), Path(name).name + " (edited)" * edited)
 
-    chooser = Chooser(session, session.choose_recipe, names)
+    chooser = Chooser(session, session.switch_recipe, names)
     chooser.setToolTip(tip("A built-in recipe, or a file that you have opened."))
     session.recipe_chosen.connect(chooser.refill)
     for signal in session.recipe_chosen, session.recipe_edited, chooser.activated:

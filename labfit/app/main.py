@@ -11,6 +11,7 @@ from PyQt6.QtWidgets import QApplication
 
 from labfit.app.window import Window
 from labfit.errors import Stopped
+from labfit.network.threads import one_pool
 from labfit.rig.safety import stop_on_signals
 
 
@@ -45,7 +46,8 @@ def launch(file: Path | None = None, demo: bool = False) -> int:
         session.guarded(window.train.start)
     gc.freeze()  # or each full collection would stall the window to walk over the libraries
     try:
-        with stop_on_signals(stop):
+        # The limit on BLAS is the whole process's: one thread's job must not lift another's.
+        with stop_on_signals(stop), one_pool():
             try:
                 return app.exec()
             finally:

@@ -16,6 +16,13 @@ from labfit.network.signals import Array
 MAX_NAMED = 12
 
 
+def confusion(outputs: Array, targets: Array) -> Array:
+    """Counts, with a row for each true class and a column for each predicted one."""
+    counts = np.zeros((targets.shape[-1],) * 2)
+    np.add.at(counts, (targets.argmax(-1).ravel(), outputs.argmax(-1).ravel()), 1)
+    return counts
+
+
 class MatrixPlot(Plot):
     values: Array | None = None
 

@@ -29,7 +29,7 @@ def open_file(window: "Window", path: Path) -> None:
         session.switch_rig(path)
         window.show_panel(window.rig)
     elif suffix == ".toml":
-        session.choose_recipe(str(path.resolve()))
+        session.switch_recipe(path.resolve())
         window.show_panel(window.design)
     else:
         window.show_panel(window.design)

@@ -37,7 +37,7 @@ def train(session: Session, name: str, recipe: Recipe, rig: str, **details: Any)
         # The run records a command that repeats it, which needs this recipe as a file.
         copy = out.with_suffix(".toml")
         with copy.open("x", encoding="utf-8") as file:
-            file.write(recipe.to_toml())
+            file.write(recipe.with_data(recipe.data.path).to_toml())
         try:
             return runs.train(copy, bench, out=out, control=control)
         finally:

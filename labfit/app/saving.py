@@ -12,7 +12,7 @@ from labfit.app import theme
 from labfit.app.panels.panel import Commands
 from labfit.app.session import Session
 from labfit.errors import LabFitError
-from labfit.files import new_file
+from labfit.files import check_new, new_file
 from labfit.settings import Settings
 
 
@@ -20,10 +20,15 @@ def save_settings(session: Session, settings: Settings, path: Path) -> None:
     """A rig's calibrations belong to its file's name, so a file can be saved again under it."""
     text = settings.to_toml()
     if not path.exists():
+        check_new(path, ".toml")
         with new_file(path) as draft:
             draft.write_text(text, encoding="utf-8")
         session.log(f"Saved {path.name}.")
         return
+    try:
+        type(settings).read(path)
+    except LabFitError:  # it may be a run, or a rig under a recipe's dialog
+        raise LabFitError(f"{path} holds something else. Use another name.") from None
     names = (path.with_name(f"{path.name}.{n}.bak") for n in itertools.count(1))
     backup = next(name for name in names if not name.exists())
     with new_file(backup) as draft:

@@ -20,7 +20,8 @@ from labfit.training.recipe import Recipe, built_in
 TICK_MS = 50  # Python also needs this tick to notice a signal
 FIRST_RIG, FIRST_RECIPE = "sim:bench", "digits"
 OutputState = Literal["off", "on", "unknown", "unsure"]
-UNSAVED = "The rig has changes that are not saved."
+RIG_UNSAVED = "The rig has changes that are not saved."
+RECIPE_UNSAVED = "The recipe has changes that are not saved."
 
 
 class Session(QObject):
@@ -47,6 +48,7 @@ class Session(QObject):
         self._set_aside = ""  # the bench that gave way to a recipe with no loop
         self.recipe, self.recipe_name = Recipe.find(FIRST_RECIPE), FIRST_RECIPE
         self.recipe_problem = ""
+        self._kept = {self.recipe.to_toml()}  # recipes that a file, a run or the queue holds
         self.outputs: dict[str, OutputState] = {}
         self.capacities: dict[str, int] = {}
         self._files: dict[str, RigSettings] = {}  # as last read
@@ -84,21 +86,36 @@ class Session(QObject):
         self.rig_chosen.emit()
         self.changed.emit()
 
-    def leave_rig(self, then: Callable[[], None]) -> None:
-        """Call `then` at once, or after a yes if what was typed into the rig would be lost."""
-        if self.rig_unsaved:
-            self.asked.emit(UNSAVED, {"Discard the changes": then})
+    def rig_at_stake(self) -> list[str]:
+        return [RIG_UNSAVED] * self.rig_unsaved
+
+    def recipe_at_stake(self) -> list[str]:
+        unsaved = self.recipe_problem or self.recipe.to_toml() not in self._kept
+        return [RECIPE_UNSAVED] * bool(unsaved)
+
+    def discard(self, at_stake: list[str], then: Callable[[], None]) -> None:
+        """Call `then` at once, or after a yes if the operator's work would be lost."""
+        if at_stake:
+            self.asked.emit("\n".join(at_stake), {"Discard the changes": then})
         else:
             then()
 
     def switch_rig(self, rig: str | Path) -> None:
-        self.leave_rig(lambda: self.choose_rig(str(rig)))
+        self.discard(self.rig_at_stake(), lambda: self.choose_rig(str(rig)))
+
+    def switch_recipe(self, name: str | Path) -> None:
+        self.discard(self.recipe_at_stake(), lambda: self.choose_recipe(str(name)))
+
+    def count_as_saved(self, recipe: Recipe) -> None:
+        self._kept.add(recipe.to_toml())
 
     def choose_recipe(self, name: str, recipe: Recipe | None = None) -> None:
         self.recipe = recipe or Recipe.find(name)
         self.recipe_name, self.recipe_problem = name, ""
-        if not recipe and name not in built_in():
-            self.memory.remember(Path(name), "recipes")
+        if not recipe:
+            self.count_as_saved(self.recipe)
+            if name not in built_in():
+                self.memory.remember(Path(name), "recipes")
         if not (self.busy or self.rig_unsaved):
             self._suit_rig()
         self.recipe_chosen.emit()
@@ -135,8 +152,11 @@ class Session(QObject):
         """The real ones, as their files are now, that the operator has not yet agreed to drive."""
         for rig in filter(is_file, rigs):
             if rig == self.rig and self.rig_unsaved:
-                raise LabFitError(f"{UNSAVED} Save it, or reopen it.")
-            self._files[rig] = RigSettings.read(Path(rig))
+                raise LabFitError(f"{RIG_UNSAVED} Save it, or reopen it.")
+            old, self._files[rig] = self._files.get(rig), RigSettings.read(Path(rig))
+            if rig == self.rig and old != self._files[rig]:  # the form must show what is driven
+                self.log(f"{Path(rig).name} was changed outside LabFit, and has been read again.")
+                self.rig_chosen.emit()
         real = [self._files[rig] for rig in dict.fromkeys(rigs) if self.is_real(rig)]
         return [settings for settings in real if settings not in self._allowed]
 

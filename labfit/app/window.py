@@ -30,7 +30,7 @@ from labfit.app.panels.runs import RunsPanel
 from labfit.app.panels.train import TrainPanel
 from labfit.app.plots import Easel
 from labfit.app.running import Begun
-from labfit.app.session import UNSAVED, Session
+from labfit.app.session import Session
 from labfit.app.widgets import column, holder, row, split, tip
 from labfit.events import Event
 
@@ -134,24 +134,21 @@ class Window(QMainWindow):
 
     def leave(self) -> None:
         """Stop, and close once the outputs are off and the run's file is complete."""
-        self.session.rig_unsaved = False
+        already, self._leaving = self._leaving, True
         if not (self.session.busy or self.session.worker.held):
             self.close()
-        elif not self._leaving:
-            self._leaving = True
+        elif not already:
             self.session.stop()
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
-        session = self.session
-        if event and (session.busy or session.worker.held or session.rig_unsaved):
+        session, at_stake = self.session, [] if self._leaving else self._at_stake()
+        if event and (session.busy or session.worker.held or at_stake):
             event.ignore()
             if session.busy and not self._leaving:
                 question = f"{session.jobs[0].title} is under way. Stop, turn outputs off and quit?"
-                self.ask(
-                    f"{UNSAVED} " * session.rig_unsaved + question, {"Stop and quit": self.leave}
-                )
+                self.ask("\n".join([*at_stake, question]), {"Stop and quit": self.leave})
             else:
-                session.leave_rig(self.leave)
+                session.discard(at_stake, self.leave)
             return
         session.memory.set("layout/window", self.saveGeometry())
         session.memory.set("layout/panel", self.panel.title)
@@ -165,6 +162,15 @@ class Window(QMainWindow):
     def dropEvent(self, event: QDropEvent | None) -> None:
         for path in _dropped(event) if event else ():
             self.session.guarded(self.open, path)
+
+    def _at_stake(self) -> list[str]:
+        """What closing would lose."""
+        at_stake = self.session.rig_at_stake() + self.session.recipe_at_stake()
+        if moved := self.session.worker.moved():
+            at_stake.append(f"You set {moved} by hand, which is not saved.")
+        if self.runs.note.text().strip():
+            at_stake.append("A note in the Runs panel is not yet added to its run.")
+        return at_stake
 
     def _close_if_idle(self) -> None:
         if self._leaving and not self.session.busy:

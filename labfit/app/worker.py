@@ -126,16 +126,18 @@ class Worker:
     def release(self) -> None:
         """For a job: turn the open rig off, and let go of it."""
         rig, self.opened = self.held, None
-        moved, self.by_hand = self.by_hand, {}
-        if moved:  # an hour's aligning must not be lost
-            values = " and ".join(f"the {name} at {text}" for name, text in moved.items())
-            self._listener(Notice(f"You last set {values}. The rig's own values apply again."))
+        if self.by_hand:  # an hour's aligning must not be lost
+            self._listener(Notice(f"You last set {self.moved()}. The rig's values apply again."))
+            self.by_hand = {}
         try:
             self._stack.close()
             if rig:
                 self._listener(Switched(rig, False))
         finally:
             self.held = None
+
+    def moved(self) -> str:
+        return " and ".join(f"the {name} at {text}" for name, text in self.by_hand.copy().items())
 
     def watcher(self, rig: str) -> Listener:
         """Tells the window whose outputs have changed."""

@@ -5,8 +5,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
-
 from labfit.data.dataset import Dataset
 from labfit.data.images import DOWNLOADS, FILES
 from labfit.data.load import load
@@ -119,13 +117,6 @@ def _step_seconds(recipe: Recipe, network: Network, dataset: Dataset) -> float:
         learner.step(dataset.train.inputs[batch], dataset.train.targets[batch], 0)
         times.append(time.perf_counter() - began)
     return min(times)
-
-
-def confusion(outputs: Array, targets: Array) -> Array:
-    """Counts, with a row for each true class and a column for each predicted one."""
-    counts = np.zeros((targets.shape[-1],) * 2)
-    np.add.at(counts, (targets.argmax(-1).ravel(), outputs.argmax(-1).ravel()), 1)
-    return counts
 
 
 def like_rig(recipe: Recipe, loop: Nominal) -> Recipe:

@@ -9,6 +9,7 @@ from labfit.app.choosers import Chooser
 from labfit.app.curves import Line
 from labfit.app.sentences import sentence
 from labfit.errors import LabFitError, Remedy
+from labfit.recording.run import Run
 from labfit.training.recipe import Recipe
 
 
@@ -38,6 +39,60 @@ def test_a_half_typed_rig_is_discarded_only_after_a_yes(operator, server, rig_fi
     window.close()
     operator.answer("Discard")
     assert not window.isVisible()
+
+
+def test_an_edited_recipe_is_discarded_only_after_a_yes(operator, tmp_path):
+    window, design, session = operator.window, operator.window.design, operator.session
+    (other := tmp_path / "other.toml").write_text(Recipe.find("narma10").to_toml())
+    session.choose_rig("model")
+    operator.shrink()
+    operator.do(window.train, "Start")
+    window.open(other)  # nothing is asked, as the run holds the edits
+    assert session.recipe.network.recurrent
+    window.open(window.train.begun.run.path)
+    operator.settle()
+    ways = (
+        window.close,
+        lambda: design.findChild(Chooser).activated.emit(0),
+        lambda: window.open(other),
+        lambda: (operator.click(design, "Open recipe"), operator.pick(other)),
+        lambda: design.use_data(other, "table"),
+        lambda: operator.click(window.runs, "Use recipe"),
+    )
+    for typed in "wrong", "7":
+        operator.type(design, {"seed": typed})
+        for leave in ways:
+            leave()
+            operator.answer("Cancel")
+            assert window.isVisible() and design.form.widget("seed").text() == typed
+    ways[-1]()
+    operator.answer("Discard")
+    assert (session.recipe_name, session.recipe.seed) == ("digits", 0)
+
+    operator.type(design, {"seed": 8})
+    run = window.train.begun.run.path
+    for path in run, tmp_path / "mine.toml":
+        operator.click(design, "Save recipe")
+        operator.pick(path)
+    assert "holds something else" in operator.log and Run(run).status == "finished"
+    window.runs.note.setText("Half a thought")
+    window.close()
+    assert "note" in operator.dialog().text() and "recipe" not in operator.dialog().text()
+
+
+def test_the_form_and_the_rig_file_follow_each_other(operator, server, rig_file):
+    window = operator.window
+    window.open(rig_file)
+    rig_file.write_text(server.rig.changed({"bias.start": "1.234 V"}).to_toml(), encoding="utf-8")
+    operator.do(window.bench, "Play once")
+    window.bench.laser.box.setValue(30)
+    operator.settle()
+    window.close()
+    assert "the laser at 30 mA" in operator.dialog().text()
+    operator.answer("Cancel")
+    operator.click(window.bench, "Keep in rig")
+    kept = window.rig.form.read()
+    assert (kept.bias.start, kept.laser.current) == (1.234, 0.03)
 
 
 def test_the_bench_comes_back_after_a_recipe_with_no_loop(operator):

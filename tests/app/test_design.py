@@ -83,8 +83,23 @@ def test_gradients_are_checked_and_a_plan_goes_into_the_recipe(operator):
     assert "gradients agree" in design.previews.answers.toPlainText()
     operator.do(design, "Plan delays")
     planned = design.plan.delays
+    for nodes in 90, operator.session.recipe.network.nodes:
+        assert design.commands.actions["Use plan"].isEnabled() == (nodes == 90)
+        operator.type(design, {"network.nodes": nodes})
     operator.do(design, "Use plan")
     assert design.form.read().network.delays == pytest.approx(planned)
+
+
+def test_a_data_path_typed_without_its_folder_trains_as_it_previews(
+    operator, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.csv").write_text("\n".join(["x,y", *(f"{k},{k / 7}" for k in range(200))]))
+    operator.session.choose_rig("model")
+    operator.session.choose_recipe("table")
+    operator.type(operator.window.design, {"data.path": "mine.csv", "training.steps": 2})
+    operator.do(operator.window.train, "Start")
+    assert not operator.error and operator.window.train.begun.run.status == "finished"
 
 
 def test_a_search_happens_only_on_request_and_fills_an_address(operator, monkeypatch):

@@ -23,6 +23,7 @@ from labfit.network.signals import Array
 from labfit.settings import si
 from labfit.training import hands
 from labfit.training.hands import Played
+from labfit.training.preview import is_file
 
 EXAMPLE, TITLE = "One example", "Playing by hand"
 UNITS = {"bias": "V", "laser": "A"}
@@ -33,7 +34,7 @@ HINT = "Press Play to see the detector's signal"
 
 class BenchPanel(Panel):
     title, purpose = "Bench", "Play a signal, and move the bias and the laser while you align."
-    kept = pyqtSignal(float, float)  # the bias and the laser current
+    kept = pyqtSignal()
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -66,9 +67,8 @@ class BenchPanel(Panel):
         ]
         trace = add("Open trace…", "Show a CSV file that an oscilloscope saved.", self._open)
         self.keep = add(
-            "Keep in rig", "Copy this bias and current to the Rig panel, to be saved there.",
-            lambda: self.kept.emit(self.bias.value(), self.laser.value()),
-            lambda: self.idle() and Path(session.rig).is_file(),
+            "Keep in rig", "Copy the values that you moved to the Rig panel, to be saved there.",
+            self.kept.emit, lambda: self.idle() and session.worker.by_hand and is_file(session.rig),
         )  # fmt: skip
         signal = column(
             label("Signal", "title"),
@@ -210,7 +210,7 @@ class BenchPanel(Panel):
                     for name, move in ("laser", bench.set_laser), ("bias", bench.set_bias):
                         if (value := self._wanted.pop(name, None)) is not None:
                             bench.retry(partial(move, value))
-                            session.worker.by_hand[name] = si(value, UNITS[name], 5)
+                            session.worker.by_hand[name] = si(value, UNITS[name], 6)
                     if due:
                         shape, size = self._signal
                         if shape == EXAMPLE:

@@ -18,7 +18,9 @@ from labfit.app.session import FIRST_RIG, Session
 from labfit.app.widgets import Figure, column, duration, holder, label, row, split
 from labfit.data.settings import ONLY_FOR
 from labfit.errors import SettingError
-from labfit.events import Control
+from labfit.events import Control, Event
+from labfit.network.settings import NetworkSettings
+from labfit.rig.settings import RigSettings
 from labfit.settings import si
 from labfit.training.checking import GradientCheck, check_gradients
 from labfit.training.planning import Plan, plan_delays
@@ -42,6 +44,7 @@ class DesignPanel(Panel):
         super().__init__(session)
         self.preview: Preview | None = None
         self.plan: Plan | None = None
+        self._planned_for: object = None
         self._stale, self._working = True, False
         self.form, self.previews = Form(Recipe, hidden=("format", "rig")), Previews()
         self.form.tabs.setCurrentIndex(2)
@@ -71,7 +74,7 @@ class DesignPanel(Panel):
                 self._plan,
                 self.idle,
             ),
-            add("Use plan", "Put the plan into the recipe.", self._use_plan, lambda: self.plan),
+            add("Use plan", "Put the plan into the recipe.", self._use_plan, self._plan_holds),
             add("Dry run", "Train on a simulated bench.", self.dry_run, self.idle, style="primary"),
         ]
         costs = row(*self.figures.values())
@@ -90,14 +93,18 @@ class DesignPanel(Panel):
         session.rig_chosen.connect(self._outdate)
         self._load()
 
-    def use_data(self, path: Path, kind: str | None = None) -> None:
-        """As the built-in recipe for that `kind` of data, or else in the recipe as it is."""
-        session = self.session
-        if kind and kind != session.recipe.data.kind:
-            session.choose_recipe(kind)
-        self.form.widget("data.path").setText(str(path.resolve()))
-        self.previews.setCurrentWidget(self.previews.data)
-        session.memory.remember(path)
+    def use_data(self, path: Path, kind: str) -> None:
+        """In the recipe as it is, if it takes this `kind` of data, or else in a built-in one."""
+        session, other = self.session, kind != self.form.widget("data.kind").get()
+
+        def use() -> None:
+            if other:
+                session.choose_recipe(kind)
+            self.form.widget("data.path").setText(str(path.resolve()))
+            self.previews.setCurrentWidget(self.previews.data)
+            session.memory.remember(path)
+
+        session.discard(session.recipe_at_stake() * other, use)
 
     def ways_to_use(self, path: Path) -> dict[str, Callable[[], None]]:
         """For a question: each kind of data that the file might be."""
@@ -116,11 +123,14 @@ class DesignPanel(Panel):
             session, session.recipe_name, recipe, rig if recipe.network.has_loop else "model"
         )
 
+    def take(self, event: Event) -> None:
+        if isinstance(event, running.Begun):
+            self.session.count_as_saved(event.recipe)
+
     def showEvent(self, event: object) -> None:
         self.settle.start(0)
 
     def _load(self) -> None:
-        self.plan = None
         self.form.load(self.session.recipe.as_written())
         self._outdate()
 
@@ -131,6 +141,7 @@ class DesignPanel(Panel):
         except SettingError as error:
             self.session.recipe_problem = str(error)
         self.session.recipe_edited.emit()
+        self.commands.refresh()
         self._outdate()
 
     def _outdate(self) -> None:
@@ -184,9 +195,7 @@ class DesignPanel(Panel):
         figures["size"].set(f"{shown.parameters:,}")
 
     def _open(self) -> None:
-        self.commands.pick(
-            "Open a recipe", RECIPE_FILES, lambda p: self.session.choose_recipe(str(p))
-        )
+        self.commands.pick("Open a recipe", RECIPE_FILES, self.session.switch_recipe)
 
     def _save(self) -> None:
         def save(path: Path) -> None:
@@ -224,11 +233,19 @@ class DesignPanel(Panel):
 
     def _plan(self) -> None:
         def done(plan: Plan) -> None:
-            self.plan = plan
+            self.plan, self._planned_for = plan, basis
             self.previews.answer(f"{plan}\n\nPress Use plan to make these changes.")
 
-        rig = self.session.settings_of(self.session.rig) if is_file(self.session.rig) else None
-        self._compute("Planning delays", partial(plan_delays, rig=rig), done)
+        basis = self._basis()
+        self._compute("Planning delays", partial(plan_delays, rig=basis[0]), done)
+
+    def _basis(self) -> tuple[RigSettings | None, NetworkSettings]:
+        """A plan is for one rig's fibres and one network."""
+        rig, network = self.session.rig, self.session.recipe.network
+        return self.session.settings_of(rig) if is_file(rig) else None, network
+
+    def _plan_holds(self) -> bool:
+        return self._planned_for == self._basis()
 
     def _use_plan(self) -> None:
         assert self.plan

@@ -69,19 +69,15 @@ class QueuePanel(Panel):
         self._show()
 
     def add(self) -> None:
-        session, recipe = self.session, self.session.ready_recipe()
-        text, changes = (
-            recipe.with_data(recipe.data.path).to_toml(),
-            edits(session.recipe_name, recipe),
-        )
-
-        name = session.recipe_name
+        session = self.session
+        name, recipe, rig = session.recipe_name, session.ready_recipe(), session.rig
+        text = recipe.with_data(recipe.data.path).to_toml()
 
         def append() -> None:
-            self.items.append(Item(name=name, recipe=text, rig=rig, changes=changes))
+            self.items.append(Item(name=name, recipe=text, rig=rig, changes=edits(name, recipe)))
             self._keep(self.items[-1])
+            session.count_as_saved(recipe)
 
-        rig = session.rig
         session.allow([rig] if self.going else [], append)
 
     def run(self) -> None:

@@ -18,7 +18,6 @@ from labfit.events import Control, Event
 from labfit.rig import search
 from labfit.rig.check import Finding, check
 from labfit.rig.settings import Nominal, RigSettings
-from labfit.settings import si
 from labfit.training.preview import is_file
 
 RIG_FILES = "Rig files (*.toml)"
@@ -82,7 +81,7 @@ class RigPanel(Panel):
         self.diagram, self.status = Diagram(session), Elided("muted")
         add, editing = self.commands.add, self._editing
         buttons = [
-            add("New rig", "Describe your bench.", lambda: session.leave_rig(self.new), self.idle),
+            add("New rig", "Describe your bench.", self._new, self.idle),
             add("Open rig…", "Open a rig file.", self._open, self.idle),
             add("Save rig…", "Save the rig to a file, and use it.", self._save, editing),
             add(
@@ -144,11 +143,10 @@ class RigPanel(Panel):
         self._list([])
         session.start("Checking the rig", work, done=done, rig=rig)
 
-    def keep(self, bias: float, laser: float) -> None:
-        """Put an operating point into the form."""
-        for key, value, unit in ("bias.start", bias, "V"), ("laser.current", laser, "A"):
-            if (box := self.form.widget(key)).isEnabled():
-                box.setText(si(value, unit, 6))
+    def keep(self) -> None:
+        """Put the set points that were moved by hand into the form."""
+        for name, text in self.session.worker.by_hand.items():
+            self.form.widget({"bias": "bias.start", "laser": "laser.current"}[name]).setText(text)
 
     def take(self, event: Event) -> None:
         if isinstance(event, Finding):
@@ -192,6 +190,9 @@ class RigPanel(Panel):
         self.session.rig_unsaved = not self.file or settings != self._loaded
         unsaved = "Not saved yet." * self.session.rig_unsaved
         self.status.setText(unsaved if settings else "Complete the tabs marked ▲, then save.")
+
+    def _new(self) -> None:
+        self.session.discard(self.session.rig_at_stake(), self.new)
 
     def _open(self) -> None:
         self.commands.pick("Open a rig", RIG_FILES, self.session.switch_rig)

@@ -1,5 +1,6 @@
 """Browse, compare, annotate, resume and export recorded runs."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -175,9 +176,15 @@ class RunsPanel(Panel):
         running.resume(self.session, self.chosen()[0].run.path)
 
     def _reuse(self) -> None:
-        header = self.chosen()[0].run.header
-        self.session.choose_recipe(header.recipe_name, Recipe.from_toml(header.recipe))
-        self.session.log(f"The recipe is now that of {self.chosen()[0].run.path.name}.")
+        def use() -> None:
+            # An edited recipe is named after its run, whose date must not pile up in the next.
+            name = re.sub(r"-\d{8}-\d{6}(-\d+)?$", "", run.header.recipe_name)
+            session.choose_recipe(name, Recipe.from_toml(run.header.recipe))
+            session.count_as_saved(session.recipe)
+            session.log(f"The recipe is now that of {run.path.name}.")
+
+        session, run = self.session, self.chosen()[0].run
+        session.discard(session.recipe_at_stake(), use)
 
     def _add_note(self) -> None:
         def done(_: None) -> None:

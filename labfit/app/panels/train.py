@@ -13,7 +13,7 @@ from labfit.app.archive import rig_name, score_name, score_text
 from labfit.app.choosers import recipe_chooser, rig_chooser
 from labfit.app.curves import Line, Series, trace_line
 from labfit.app.learning import STEP, LearningCurves
-from labfit.app.matrix import MatrixPlot
+from labfit.app.matrix import MatrixPlot, confusion
 from labfit.app.panels.panel import Panel
 from labfit.app.plots import TIME, Plot, link
 from labfit.app.running import Begun
@@ -25,7 +25,6 @@ from labfit.events import Event, Progress
 from labfit.network.signals import Array
 from labfit.rig.events import Shot
 from labfit.training.events import Finished, Snapshot, Step, Validated
-from labfit.training.preview import confusion
 
 WAITING = "Appears during a run"
 FORECAST_POINTS = 300
