@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
+from labfit.network.feedback import feed, feed_back, uint
 from labfit.network.lanes import WIDTH, load, prefetch, spread, store, total
 from labfit.network.neuron import respond_to
 from labfit.network.signals import Array
 from labfit.network.threads import compiled, threaded
 
 NOISE_SIZE = 1 << 18
-uint = np.uint64  # spares an index the test for being negative
 FLOOR = 1e-30  # keeps a decaying value out of the slow denormal range
 
 
@@ -30,8 +30,9 @@ class Plan(NamedTuple):
     x0: float
     response: Array  # see `filtered`
     layers: Any  # for each cycle, its layer of b and M; negative for none
-    arms: Any  # for each delay: its whole cells, its support's start and end, its shift in blocks
-    fractions: Array  # for each delay: the rest, as a fraction of a cell
+    plain: int  # these three are from `arms_of`
+    table: Any
+    fractions: Array
 
 
 @compiled
@@ -51,23 +52,12 @@ def filtered(f: Any, fast: Any, slow: Any, response: Any) -> Any:
 
 
 @compiled
-def _delayed(x: Array, row: int, fraction: float) -> Any:
-    near = load(x, row * WIDTH)
-    return near + fraction * (load(x, (row - 1) * WIDTH) - near) if fraction else near
-
-
-@compiled
-def _add(rows: Array, row: int, value: Any) -> None:
-    store(rows, row * WIDTH, load(rows, row * WIDTH) + value)
-
-
-@compiled
 def _forward(
     tile: Any, plan: Plan, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
     x: Array, slope: Array, predicted: Array, out: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = J.shape
-    hold, block, fine, kind, x0, r, layers, arms, fractions = plan
+    hold, block, fine, kind, x0, r, layers, plain, table, fractions = plan
     cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
     a = np.empty(block * hold * WIDTH, x.dtype)
     zero, mean = spread(0.0, x), spread(1 / hold, x)
@@ -76,6 +66,7 @@ def _forward(
     for cycle in range(cycles):
         layer, read = layers[cycle], cycle - cycles + out.shape[1]
         now = 1 + (cycle + 1) * cells
+        earlier = x[(now - cells - 1) * WIDTH :]
         for begin in range(0, steps, block):
             finish = min(begin + block, steps)
             first, last = begin * hold, finish * hold
@@ -88,12 +79,8 @@ def _forward(
                 for i in range(step * hold, (step + 1) * hold):
                     bias = b[layer, uint(i if fine else step)] if layer >= 0 else b.dtype.type(0)
                     store(a, (i - first) * WIDTH, held + bias)
-            for d in range(len(arms) if layer >= 0 else 0):
-                weight, fraction, then = M[layer, d, begin], fractions[d], now - arms[d, 0]
-                for i in range(max(arms[d, 1], first), min(arms[d, 2], last)):
-                    weight = M[layer, d, uint(i)] if fine else weight
-                    fed = load(a, (i - first) * WIDTH) + weight * _delayed(x, then + i, fraction)
-                    store(a, (i - first) * WIDTH, fed)
+            if layer >= 0:
+                feed((plain, table, fractions), fine, M[layer], begin, first, last, earlier, a)
             for step in range(begin, finish):
                 summed, f, df = zero, zero, zero
                 for i in range(step * hold, (step + 1) * hold):
@@ -116,42 +103,14 @@ def _forward(
 
 
 @compiled
-def _arm_back(
-    fine: bool, between: bool, fraction: float, step: int, rows: Any, arrays: Any
-) -> None:
-    """One delay's part in a block: the gradient of its M, and what it asks of the earlier x."""
-    start, end, then, back = rows
-    weights, d_weights, error, x, sources = arrays
-    weight, summed = weights[uint(step)], spread(0.0, x)
-    earlier = summed
-    for i in range(start, end):
-        value = load(error, i * WIDTH)
-        product = value * _delayed(x, then + i, fraction if between else x.dtype.type(0))
-        if fine:
-            weight = weights[uint(i)]
-            d_weights[uint(i)] += total(product)
-        else:
-            summed += product
-        value *= weight
-        if between:  # transposed, the interpolation of x shares the error between two cells
-            _add(sources, back + i - 1, earlier + fraction * value)
-            earlier = value - fraction * value
-        else:
-            _add(sources, back + i, value)
-    _add(sources, back + end - 1, earlier)
-    if not fine:
-        d_weights[uint(step)] += total(summed)
-
-
-@compiled
 def _backward(
     tile: Any, plan: Plan, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
     d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = d_J.shape
-    hold, block, fine, _, _, r, layers, arms, fractions = plan
+    hold, block, fine, _, _, r, layers, plain, table, fractions = plan
     cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
-    blocks, error = (steps + block - 1) // block, np.empty(cells * WIDTH, x.dtype)
+    error = np.empty(cells * WIDTH, x.dtype)
     sources = np.full((1 + cells) * WIDTH, FLOOR, x.dtype)  # what the next cycle asks of x
     zero, mean = spread(0.0, x), spread(1 / hold, x)
     fast, slow = zero, zero
@@ -182,26 +141,26 @@ def _backward(
                 place = (step * driven + cycle) * batch + tile * WIDTH
                 store(d_J, place, summed)
                 prefetch(d_J, place - batch)
-        # Each arm takes the block that is fed from about `origin`, so the earlier x stays in cache.
-        for origin in range(blocks if layer >= 0 else 0):
-            for d in range(len(arms)):
-                fed = origin + arms[d, 3]
-                begin = (fed - blocks if fed >= blocks else fed) * block
-                start, end = max(arms[d, 1], begin * hold), min(arms[d, 2], (begin + block) * hold)
-                if start >= end:
-                    continue
-                weights, d_weights, fraction = M[layer, d], d_M[layer, d], fractions[d]
-                rows = start, end, now - arms[d, 0], 1 + cells - arms[d, 0]
-                arrays = weights, d_weights, error, x, sources
-                # Constant arguments let the compiler take these tests out of the inner loop.
-                if fine and fraction:
-                    _arm_back(True, True, fraction, begin, rows, arrays)
-                elif fine:
-                    _arm_back(True, False, fraction, begin, rows, arrays)
-                elif fraction:
-                    _arm_back(False, True, fraction, begin, rows, arrays)
-                else:
-                    _arm_back(False, False, fraction, begin, rows, arrays)
+        if layer >= 0:
+            arrays = M[layer], d_M[layer], error, x[(now - cells - 1) * WIDTH :], sources
+            feed_back((plain, table, fractions), fine, block * hold, cells, arrays)
+
+
+@compiled
+def _clear(d_b: Array, d_M: Array) -> None:
+    d_b.fill(0)
+    d_M.fill(0)
+
+
+@compiled
+def _gather(half: int, groups: Array) -> None:
+    """Add one half of each group to the first group."""
+    flat = groups.reshape(len(groups), groups[0].size)
+    part = slice(half * flat.shape[1] // 2, (half + 1) * flat.shape[1] // 2)
+    for group in range(1, len(flat)):
+        into, values = flat[0, part], flat[group, part]
+        for i in range(len(into)):
+            into[i] += values[i]
 
 
 @threaded
@@ -223,8 +182,15 @@ def backward(
     plan: Plan, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
     d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
-    """Theorems 1 and 2 in linear time. Each group of tiles sums into its own `d_b` and `d_M`."""
+    """Theorems 1 and 2 in linear time.
+
+    Each group of tiles sums into its own `d_b` and `d_M`, and the first ends with the total.
+    """
     for group in prange(len(d_M)):
         own_b, own_M = d_b[group], d_M[group]
+        _clear(own_b, own_M)
         for k in range(group * len(x) // len(d_M), (group + 1) * len(x) // len(d_M)):
             _backward(np.int64(k), plan, M, x[k], slope[k], d_out, truncation, d_J, own_b, own_M)
+    for part in prange(2):
+        _gather(np.int64(part), d_b)
+        _gather(np.int64(part), d_M)

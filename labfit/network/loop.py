@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from labfit.errors import SettingError
-from labfit.network.bases import Basis, Map, Space, dense, synthesis
+from labfit.network.bases import Basis, Space
 from labfit.network.layers import Parameter, Pass, random_coefficients
 from labfit.network.projection import Projection
+from labfit.network.rendering import Renderer
 from labfit.network.settings import NetworkSettings
 from labfit.network.signals import Array, Clock, Medium, Physics, Signals
 from labfit.network.solver import Solution, on_steps, with_steps
@@ -21,14 +22,6 @@ def _shared(gradient: Array, steps: int, axis: int) -> Array:
     """A gradient on other steps, with the same sum."""
     share: float = gradient.shape[axis] / steps
     return with_steps(gradient, steps, axis) * share
-
-
-def _renderer(parameter: Parameter, space: Space) -> Map:
-    dtype = parameter.value.dtype
-    render = synthesis(parameter.bases[-1], space, dtype)
-    if render.matrix is None or parameter.value.size * space.size > 2_000_000:
-        return render
-    return Map(dense(render.matrix), dtype)  # a sparse product takes longer than this to start
 
 
 class Loop:
@@ -75,7 +68,7 @@ class Loop:
         self.b = Parameter(b, (None, bias), decays=False)
         self.parameters = {"M": self.M, "b": self.b}
         self._render_M, self._render_b = (
-            _renderer(parameter, self._weight_space) for parameter in (self.M, self.b)
+            Renderer(basis, self._weight_space, dtype) for basis in (weights, bias)
         )
         harmonics = settings.bandwidth and int(settings.bandwidth * settings.period + 1e-9)
         self._project_M, self._project_b = (
@@ -101,28 +94,22 @@ class Loop:
     def idle_coefficients(self) -> int:
         """How many coefficients of M_d lie wholly outside its support."""
         support = self.clock(1).support(self.physics.delays)
-        used = with_steps(support.astype(float), self._weight_space.size, 1).T
-        if self._render_M.matrix is not None:
-            used = dense(abs(self._render_M.matrix).T @ used)
-        return len(self.M.value) * int((used == 0).sum())
+        used = with_steps(support.astype(float), self._weight_space.size, 1)
+        return len(self.M.value) * self._render_M.count_outside(used)
 
     def signals(self, J: Array) -> Signals:
-        def rendered(render: Any, coefficients: Array) -> Array:
-            rows = render(coefficients.reshape(-1, coefficients.shape[-1]).T).T
-            return np.array(rows, order="C").reshape(*coefficients.shape[:-1], rows.shape[1])
-
         recurrent = self.settings.recurrent
         clock = self.clock(J.shape[1] if recurrent else self.settings.cycles)
-        b, M = rendered(self._render_b, self.b.value), rendered(self._render_M, self.M.value)
+        b, M = self._render_b(self.b.value), self._render_M(self.M.value)
         return Signals(clock, self.physics.delays, J, b, M, recurrent)
 
     def forward(self, J: Array, how: Pass) -> Array:
-        vars(self).pop("solution", None)  # so that the next one reuses its memory, still in cache
         if not self.medium:
             signals = self.signals(J)
             if how.training and how.rng and self.phase_noise:
                 signals = self._drifted(signals, how.rng)
-            self.solution = Solution(self.physics, signals, how.scored, rng=how.rng)
+            last = getattr(self, "solution", None)
+            self.solution = Solution(self.physics, signals, how.scored, None, how.rng, last)
             return self.solution.out
         # Drift may have lowered the limits for now. That must not wear down the weights.
         M = self.M.value.copy()
@@ -145,9 +132,7 @@ class Loop:
     def backward(self, gradient: Array, first: bool) -> Array:
         self.asked = gradient
         d_J, d_b, d_M = self._adjoint(gradient)
-        for parameter, render, d in (self.b, self._render_b, d_b), (self.M, self._render_M, d_M):
-            rows = render.back(d.reshape(-1, d.shape[-1]).T).T
-            parameter.gradient[:] = rows.reshape(parameter.value.shape)
+        self.b.gradient[:], self.M.gradient[:] = self._render_b.back(d_b), self._render_M.back(d_M)
         return d_J
 
     def _adjoint(self, gradient: Array) -> tuple[Array, Array, Array]:

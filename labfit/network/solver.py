@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from labfit.network import kernels
+from labfit.network.feedback import arms_of
 from labfit.network.lanes import WIDTH
 from labfit.network.neuron import KINDS
 from labfit.network.signals import Array, Clock, Physics, Signals
@@ -30,22 +31,20 @@ def _response(physics: Physics, cell: float) -> list[float]:
 def _plan(
     physics: Physics, clock: Clock, steps: int, fine: bool, layers: bytes, dtype: Any
 ) -> kernels.Plan:
-    shifts = clock.shifts(physics.delays)
-    whole = np.floor(shifts)
     hold = clock.cells // steps
-    block = max(BLOCK_CELLS // hold, 1) if fine else 1
-    lags, offsets = whole + clock.cells, whole // (block * hold) % math.ceil(steps / block)
-    arms = np.stack([lags, np.ceil(shifts), np.minimum(lags, clock.cells), offsets], axis=1)
+    shifts = clock.shifts(physics.delays)
+    plain, table, fractions = arms_of(shifts, clock.cells, 1 if fine else hold, dtype)
     return kernels.Plan(
         hold=hold,
-        block=block,
+        block=max(BLOCK_CELLS // hold, 1) if fine else 1,
         fine=fine,
         kind=KINDS[physics.nonlinearity],
         x0=float(physics.x0),
         response=np.array(_response(physics, clock.cell), dtype),
         layers=np.frombuffer(layers, np.int64).copy(),
-        arms=arms.astype(np.int64),
-        fractions=(shifts - whole).astype(dtype),
+        plain=plain,
+        table=table,
+        fractions=fractions,
     )
 
 
@@ -97,6 +96,7 @@ class Solution:
     """x(t) for a batch, solved or else `measured`, and ready for back-propagation.
 
     `out` is the mean of x over each of J's steps in the last `read` cycles: (steps, read, batch).
+    It takes over the memory of the one that it `replaces`: fresh pages cost as much as solving.
     """
 
     def __init__(
@@ -106,6 +106,7 @@ class Solution:
         read: int = 1,
         measured: Array | None = None,
         rng: np.random.Generator | None = None,
+        replaces: "Solution | None" = None,
     ) -> None:
         if physics.delays != signals.delays:
             raise ValueError("the signals were made for other delays")
@@ -120,7 +121,12 @@ class Solution:
         J = _padded(signals.J, dtype)
         self._M = np.ascontiguousarray(signals.M, dtype)
         tiles, rows = J.shape[2] // WIDTH, 1 + (clock.cycles + 1) * clock.cells
-        self._x, self._slope = _aligned((2, tiles, rows * WIDTH), dtype)
+        shape = tiles, rows * WIDTH
+        fits = replaces and (replaces._x.shape, replaces._x.dtype) == (shape, dtype)
+        self._states: Array = (
+            replaces._states if replaces and fits else _aligned((2, *shape), dtype)
+        )
+        self._x, self._slope = self._states
         self._predicted = np.empty((tiles, 0 if measured is None else rows * WIDTH), dtype)
         if measured is not None:
             whole = _padded(measured.reshape(signals.batch, -1).T, dtype)
@@ -165,13 +171,13 @@ class Solution:
             raise ValueError("the gradient does not fit the output")
         d_J = _aligned((*signals.J.shape[:2], tiles * WIDTH), dtype)
         groups = min(tiles, 16 if signals.M.size < 100_000 else 4)
-        d_b = np.zeros((groups, *signals.b.shape), dtype)
-        d_M = np.zeros((groups, *signals.M.shape), dtype)
+        d_b = np.empty((groups, *signals.b.shape), dtype)
+        d_M = np.empty((groups, *signals.M.shape), dtype)
         d_out = _padded(d_out, dtype)
         kernels.backward(
             self._plan, self._M, self._x, self._slope, d_out, truncation, d_J, d_b, d_M
         )
-        return d_J[..., : signals.batch], d_b.sum(0), d_M.sum(0)
+        return d_J[..., : signals.batch], d_b[0], d_M[0]
 
 
 def respond(

@@ -17,12 +17,16 @@ seeds = st.integers(0, 2**32)
 def random_case(seed, scale=1.0, **physics):
     rng = np.random.default_rng(seed)
     steps, hold, cycles, batch = rng.integers([3, 1, 2, 1], [9, 4, 5, 40])
+    steps *= rng.choice([1, 1, 12])  # several of the kernels' blocks
     clock, periodic = Clock(1 / (steps * hold), steps * hold, cycles), bool(rng.integers(2))
     delays = (1.0, *rng.uniform(0.05, 1.95, rng.integers(4)))
+    if rng.integers(2):  # many delays of whole steps and whole cells, which share passes
+        for grid in steps, clock.cells:
+            delays += tuple(rng.integers(1, 2 * grid, rng.integers(20)) / grid)
     layers, weight_steps = 1 if periodic else cycles - 1, rng.choice([steps, clock.cells])
     J = rng.normal(0, scale, (steps, cycles if periodic else 1, batch))
     b = rng.normal(0, scale, (layers, weight_steps))
-    M = rng.normal(0, scale, (layers, len(delays), weight_steps))
+    M = rng.normal(0, scale / np.sqrt(len(delays)), (layers, len(delays), weight_steps))
     physics = Physics(rng.uniform(0.05, 0.5), delays, **physics)
     return physics, Signals(clock, delays, J, b, M, periodic)
 
@@ -61,6 +65,29 @@ def test_bounds_of_lemmas_1_and_5(seed, x0, name):
     assert np.abs(x).max() <= bound + 1e-9
     lipschitz = (bound + 1) / physics.response_time
     assert np.abs(np.diff(x)).max() <= lipschitz * signals.clock.cell + 1e-9
+
+
+@given(seeds)
+def test_feedback_is_the_sum_over_the_delays(seed):
+    physics, signals = random_case(seed)
+    x, (J, b, M), clock = respond(physics, signals), signals.on_cells(), signals.clock
+    times, a = np.arange(x[0].size), J + b
+    for weights, delay in zip(M, signals.delays, strict=True):
+        delayed = [
+            np.interp(times - round(delay / clock.cell, 7), times, row.ravel(), 0) for row in x
+        ]
+        a = a + weights * np.reshape(delayed, x.shape)
+    open_loop = Signals(clock, (), a.T.copy(), np.zeros((0, 1)), np.zeros((0, 0, 1)))
+    np.testing.assert_allclose(respond(replace(physics, delays=()), open_loop), x, atol=1e-6)
+
+
+@given(seeds)
+def test_a_solution_in_used_memory_is_the_same(seed):
+    physics, signals = random_case(seed)
+    fresh = Solution(physics, signals)
+    for used in (physics, replace(signals, J=-signals.J)), random_case(seed + 1):
+        solution = Solution(physics, signals, replaces=Solution(*used))
+        assert np.array_equal(solution.x, fresh.x)
 
 
 @given(seeds)
