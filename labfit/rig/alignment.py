@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from labfit.compiled import kernel
 from labfit.network.signals import Array
 from labfit.rig.events import Shot
 from labfit.rig.frames import frame_samples
@@ -23,7 +23,7 @@ def cell_means(
     return means
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@kernel
 def _integrate(
     codes: NDArray[Any], first: Array, width: float, gain: float, offset: float, means: Array
 ) -> None:

@@ -2,9 +2,9 @@
 
 import math
 
-import numba
 import numpy as np
 
+from labfit.compiled import kernel
 from labfit.network.signals import Array
 
 
@@ -29,7 +29,7 @@ def filtered(drive: Array, response: float, corner: float) -> Array:
     return np.reshape(x, drive.shape)
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _low_pass(rows: Array, rate: float) -> Array:
     gain = -math.expm1(-rate)
     share = 1 - gain / rate  # of a step, on average over the cell in which it begins

@@ -9,19 +9,15 @@ part has its own row, so every loop but the filters' runs over neighbours and ve
 """
 
 import math
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from labfit.compiled import kernel
 
 Floats = NDArray[np.float32]
 f32, index = np.float32, np.uintp  # an unsigned index spares Numba's test for a negative one
-F = TypeVar("F")
-
-
-def compiled(function: F) -> F:
-    return cast(F, njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function))
 
 
 class Channels(NamedTuple):
@@ -55,7 +51,7 @@ class Noise(NamedTuple):
     rate: float
 
 
-@compiled
+@kernel
 def _sine(a: Floats, out: Floats, size: int, power: np.float32) -> None:
     for i in range(size):
         turns = a[i] * f32(0.5 / math.pi)
@@ -66,7 +62,7 @@ def _sine(a: Floats, out: Floats, size: int, power: np.float32) -> None:
         out[i] = power * r * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail)))
 
 
-@compiled
+@kernel
 def _play(channels: Channels, c: int, first: int, out: Floats) -> None:
     """Copy a channel's samples from `first` on, with its repeats and its idle level."""
     start = channels.starts[c]
@@ -83,7 +79,7 @@ def _play(channels: Channels, c: int, first: int, out: Floats) -> None:
         done += count
 
 
-@compiled
+@kernel
 def _argument(
     loop: Loop,
     skews: NDArray[np.float64],
@@ -117,7 +113,7 @@ def _argument(
             a[i] += weight * (x + pedestal)
 
 
-@compiled
+@kernel
 def integrate(
     loop: Loop, channels: Channels, noise: Noise, start: float, step: float, out: Floats
 ) -> None:
