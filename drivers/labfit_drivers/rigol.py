@@ -114,17 +114,8 @@ class Dho(Rigol):
 
     @property
     def depths(self) -> dict[int, str]:
-        depths = {
-            10**3: "1k",
-            10**4: "10k",
-            10**5: "100k",
-            10**6: "1M",
-            5 * 10**6: "5M",
-            10**7: "10M",
-        }
-        if self.model.startswith("DHO1"):
-            del depths[5 * 10**6]
-        return depths
+        millions = (1, 10) if self.model.startswith("DHO1") else (1, 5, 10)
+        return {n * 1000: f"{n}k" for n in (1, 10, 100)} | {n * 10**6: f"{n}M" for n in millions}
 
 
 class Ds1000z(Rigol):

@@ -120,24 +120,26 @@ class Generator(Instrument):
             self._rack.drives.pop(channel, None)
 
 
-class BiasSource(Instrument):
+class Supply(Instrument):
     _on = False
 
+    def is_on(self) -> bool:
+        return self._on
+
+
+class BiasSource(Supply):
     def set_voltage(self, volts: float) -> None:
         self._on, self.bench.bias_volts = True, volts
 
     def voltage(self) -> float:
         return self.bench.bias_volts
 
-    def is_on(self) -> bool:
-        return self._on
-
     def off(self) -> None:
         self._on, self.bench.bias_volts = False, 0.0
 
 
-class Laser(Instrument):
-    _on, _limit = False, math.inf
+class Laser(Supply):
+    _limit = math.inf
 
     def set_limit(self, amps: float) -> None:
         self._limit = amps
@@ -149,9 +151,6 @@ class Laser(Instrument):
 
     def current(self) -> float:
         return self.bench.laser_amps
-
-    def is_on(self) -> bool:
-        return self._on
 
     def off(self) -> None:
         self._on, self.bench.laser_amps = False, 0.0

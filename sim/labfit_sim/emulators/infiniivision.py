@@ -7,27 +7,23 @@ from typing import Any
 import numpy as np
 
 from labfit_sim.emulators import syntax
-from labfit_sim.emulators.scope import Input, Scope, Speed, Window
+from labfit_sim.emulators.scope import INPUTS, DialectScope, Input, Speed, Window
 from labfit_sim.emulators.scpi import choice, command, count, each, number, switch
 from labfit_sim.emulators.syntax import Argument, Refused
 
 TOP_RATE, MEMORY, MEASUREMENT_RECORD = 5e9, 4_000_000, 62_500
-INPUTS = "CHANnel1|CHANnel2|CHANnel3|CHANnel4"
 RUNNING, WAITING = 8, 32
 
 
-class InfiniiVision(Scope):
+class InfiniiVision(DialectScope):
     identity = "KEYSIGHT TECHNOLOGIES,DSO-X 3024T,{},07.30.2019051434"
     bits, plus, digits = 8, "+", 8
     speed = Speed(arm=0.28, transfer=0.02, point=0.28e-6)
 
-    shown = each(switch("CHANnel#:DISPlay"))
     scale = each(number("CHANnel#:SCALe", 5))
-    offset = each(number("CHANnel#:OFFSet", 0))
     probe = each(number("CHANnel#:PROBe", 1, 0.001, 10_000))
     coupling = each(choice("CHANnel#:COUPling", "DC|AC"))
     impedance = each(choice("CHANnel#:IMPedance", "ONEMeg|FIFTy"))
-    inverted = each(switch("CHANnel#:INVert"))
     span = number("TIMebase:RANGe", 1e-3, 20e-9, 500)
     position = number("TIMebase:POSition TIMebase:DELay", 0, -500, 500)
     reference = choice("TIMebase:REFerence", "CENTer|LEFT|RIGHt")
@@ -41,15 +37,12 @@ class InfiniiVision(Scope):
     level = number("TRIGger[:EDGE]:LEVel", 0)
     slope = choice("TRIGger[:EDGE]:SLOPe", "POSitive|NEGative|EITHer")
     external_probe = number("EXTernal:PROBe", 1, 0.001, 10_000)
-    data_source = choice("WAVeform:SOURce", INPUTS)
-    format = choice("WAVeform:FORMat", "BYTE|WORD")
     unsigned = switch("WAVeform:UNSigned", True)
     byte_order = choice("WAVeform:BYTeorder", "MSBFirst|LSBFirst")
     wanted = count("WAVeform:POINts", 1000, 100, 2 * MEMORY)
     points_mode = choice("WAVeform:POINts:MODE", "NORMal|MAXimum|RAW")
     # These are kept and read back, and change nothing.
     narrow = each(switch("CHANnel#:BWLimit"))
-    vernier = each(switch("CHANnel#:VERNier"))
     units = each(choice("CHANnel#:UNITs", "VOLT|AMPere"))
     time_vernier = switch("TIMebase:VERNier")
     sweep = choice("TRIGger:SWEep", "AUTO|NORMal")
@@ -68,7 +61,6 @@ class InfiniiVision(Scope):
 
     def reset(self) -> None:
         super().reset()
-        self.shown[1] = True
         self.armed = self.arming = False
 
     def limits(self, name: str, channel: int) -> tuple[float, float]:
@@ -162,18 +154,6 @@ class InfiniiVision(Scope):
         if self.arming and time.monotonic() >= self.ready_at:
             self.armed, self.arming = True, False
 
-    @command("RUN")
-    def _run(self, _: int) -> None:
-        self.start(single=False)
-
-    @command("SINGle")
-    def _single(self, _: int) -> None:
-        self.start(single=True)
-
-    @command("STOP")
-    def _stop(self, _: int) -> None:
-        self.stop()
-
     @command("DIGitize")
     def _digitize(self, _: int, *sources: Argument) -> None:
         self.start(single=True)
@@ -212,15 +192,15 @@ class InfiniiVision(Scope):
     def _stride(self) -> int:
         raw = self.points_mode != "NORM" and self.state == "stopped" and self.view == "MAIN"
         most = self.wanted if raw else min(self.wanted, MEASUREMENT_RECORD)
-        return math.ceil(self.held(1)[0].points / most)
+        return math.ceil(self.held()[0].points / most)
 
     @command("WAVeform:POINts?")
     def _points(self, _: int) -> int:
-        return math.ceil(self.held(1)[0].points / self._stride())
+        return math.ceil(self.held()[0].points / self._stride())
 
     @command("WAVeform:PREamble?")
     def _preamble(self, _: int) -> str:
-        window, setup = self.held(int(self.data_source[-1]))
+        window, setup = self.held()
         levels = 256 if self.format == "BYTE" else 65536
         kind = ("NORM", "PEAK", "AVER", "HRES").index(self.kind)
         times = (window.step * self._stride(), window.start, 0)
@@ -230,12 +210,12 @@ class InfiniiVision(Scope):
 
     @command("WAVeform:DATA?")
     def _data(self, _: int) -> bytes:
-        channel, width = int(self.data_source[-1]), 1 if self.format == "BYTE" else 2
+        width = 1 if self.format == "BYTE" else 2
         empty = self.kind == "AVER" and self.points_mode == "RAW"
-        if not (self.record and self.shown[channel]):
+        if not (self.record and self.shown[self.data_channel]):
             self.complain(-230)
             empty = True
-        codes = self.codes(channel, slice(0, 0 if empty else None, self._stride()), 8 * width)
+        codes = self.codes(slice(0, 0 if empty else None, self._stride()), 8 * width)
         half = 2 ** (8 * width - 1)
         codes = np.maximum(codes, 1 - half) + half * self.unsigned  # the lowest code means no data
         codes = codes.repeat(2) if self.kind == "PEAK" else codes

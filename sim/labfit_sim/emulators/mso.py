@@ -88,7 +88,6 @@ class Mso(Scope):
         kept = self.headers, self.verbose
         super().reset()
         self.headers, self.verbose = kept
-        self.shown[1] = True
         self.fraction = 0.0
 
     def finish(self) -> float:
@@ -198,10 +197,10 @@ class Mso(Scope):
 
     def _part(self) -> range:
         first, last = sorted((self.first, self.last))
-        return range(self.held(1)[0].points)[first - 1 : last]
+        return range(self.held()[0].points)[first - 1 : last]
 
     def _preamble(self) -> dict[str, object]:
-        window, setup = self.held(int(self.data_source[-1]))
+        window, setup = self.held()
         order, sign = list(ENCODINGS[self.encoding])
         levels = 256**self.width
         before, part = -math.floor(window.start / window.step + 1e-6), self._part()
@@ -227,10 +226,10 @@ class Mso(Scope):
 
     @command("CURVe?")
     def _curve(self, _: int) -> bytes:
-        channel, part = int(self.data_source[-1]), self._part()
-        if not (self.record and self.shown[channel]):
+        part = self._part()
+        if not (self.record and self.shown[self.data_channel]):
             raise Refused(-230)
-        codes = self.codes(channel, slice(part.start, part.stop), 8 * self.width)
+        codes = self.codes(slice(part.start, part.stop), 8 * self.width)
         codes += 256**self.width // 2 * ENCODINGS[self.encoding].endswith("u")
         return self.send(codes.astype(f"{ENCODINGS[self.encoding]}{self.width}"), digits=1)
 

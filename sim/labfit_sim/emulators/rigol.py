@@ -7,28 +7,23 @@ from typing import Any, ClassVar
 import numpy as np
 
 from labfit_sim.emulators import syntax
-from labfit_sim.emulators.scope import Input, Scope, Speed, Window, ladder, nearest
+from labfit_sim.emulators.scope import INPUTS, DialectScope, Input, Speed, Window, ladder, nearest
 from labfit_sim.emulators.scpi import choice, command, count, each, number, switch
 from labfit_sim.emulators.syntax import Argument, Refused
 
-INPUTS = "CHANnel1|CHANnel2|CHANnel3|CHANnel4"
 ONE_TWO_FIVE = ladder((1, 2, 5), 1e-9, 1e4)
 STATES = {"arming": "RUN", "waiting": "WAIT", "acquiring": "TD", "stopped": "STOP"}
 
 
-class Rigol(Scope):
+class Rigol(DialectScope):
     digits = 6
     screen_points: ClassVar[int]
     divisions: ClassVar[float]  # that the converter covers
     offsets: ClassVar[dict[float, float]]  # the most offset, from each volts a division upward
 
-    shown = each(switch("CHANnel#:DISPlay"))
     scale = each(number("CHANnel#:SCALe", 1))
-    offset = each(number("CHANnel#:OFFSet", 0))
     probe = each(number("CHANnel#:PROBe", 1, 0.01, 1000))
     coupling = each(choice("CHANnel#:COUPling", "DC|AC|GND"))
-    inverted = each(switch("CHANnel#:INVert"))
-    vernier = each(switch("CHANnel#:VERNier"))
     time_scale = number("TIMebase[:MAIN]:SCALe", 1e-6, 5e-9, 50)
     position = number("TIMebase[:MAIN][:OFFSet]", 0, -500, 500)
     trigger_mode = choice("TRIGger:MODE", "EDGE|PULSe|SLOPe|VIDeo|PATTern")
@@ -36,9 +31,7 @@ class Rigol(Scope):
     level = number("TRIGger:EDGe:LEVel", 0)
     slope = choice("TRIGger:EDGe:SLOPe", "POSitive|NEGative|RFALl")
     sweep = choice("TRIGger:SWEep", "AUTO|NORMal|SINGle")
-    data_source = choice("WAVeform:SOURce", INPUTS)
     data_mode = choice("WAVeform:MODE", "NORMal|MAXimum|RAW")
-    format = choice("WAVeform:FORMat", "BYTE|WORD")
     first = count("WAVeform:STARt", 1, 1, 50_000_000)
     last = count("WAVeform:STOP", 1000, 1, 50_000_000)
     # These are kept and read back, and change nothing.
@@ -61,11 +54,10 @@ class Rigol(Scope):
         """What the preamble gives as the number of points."""
 
     @abstractmethod
-    def encode(self, channel: int, part: range) -> bytes: ...
+    def encode(self, part: range) -> bytes: ...
 
     def reset(self) -> None:
         super().reset()
-        self.shown[1] = True
         self.stale_until = 0.0
 
     @property
@@ -94,7 +86,7 @@ class Rigol(Scope):
             self.scale[channel] *= value / self.probe[channel]
             self.offset[channel] *= value / self.probe[channel]
         elif name == "sweep" and value == "SING":
-            self._single(1)
+            self.start(single=True)
         return value
 
     def window(self) -> Window:
@@ -115,21 +107,12 @@ class Rigol(Scope):
             return None
         return self.level / self.probe[2], self.slope != "NEG"
 
-    @command("RUN")
-    def _run(self, _: int) -> None:
-        self.sweep = "NORM" if self.sweep == "SING" else self.sweep
-        self.start(single=False)
-
-    @command("SINGle")
-    def _single(self, _: int) -> None:
-        was_stopped, self.sweep = self.state == "stopped", "SING"
-        self.start(single=True)
+    def start(self, single: bool) -> None:
+        was_stopped = self.state == "stopped"
+        self.sweep = "SING" if single else self.sweep.replace("SING", "NORM")
+        super().start(single)
         # At first the status still shows the last shot's STOP.
-        self.stale_until = (time.monotonic() + self.ready_at) / 2 if was_stopped else 0
-
-    @command("STOP")
-    def _stop(self, _: int) -> None:
-        self.stop()
+        self.stale_until = (time.monotonic() + self.ready_at) / 2 if single and was_stopped else 0
 
     @command("TFORce")
     def _force(self, _: int) -> None:
@@ -154,13 +137,13 @@ class Rigol(Scope):
 
     def _readable(self) -> range:
         """The points of the record that the present mode can send."""
-        points = self.held(1)[0].points
+        points = self.held()[0].points
         stride = max(1, points // self.screen_points)
         return range(points) if self.raw else range(0, points, stride)[: self.screen_points]
 
     @command("WAVeform:PREamble?")
     def _preamble(self, _: int) -> str:
-        window, setup = self.held(int(self.data_source[-1]))
+        window, setup = self.held()
         levels = self.levels(wide=self.format == "WORD")
         step, kind = setup.span / levels, ("NORM", "MAX", "RAW").index(self.data_mode)
         times = (window.step * self._readable().step, window.start, 0)
@@ -178,11 +161,11 @@ class Rigol(Scope):
 
     @command("WAVeform:DATA?")
     def _data(self, _: int) -> bytes:
-        channel, part = int(self.data_source[-1]), self._readable()[self.first - 1 : self.last]
-        if not self.shown[channel] or (self.raw and self.state != "stopped"):
+        part = self._readable()[self.first - 1 : self.last]
+        if not self.shown[self.data_channel] or (self.raw and self.state != "stopped"):
             self.complain(-221)
             part = range(0)
-        return self.encode(channel, part)
+        return self.encode(part)
 
 
 class Dho(Rigol):
@@ -237,9 +220,9 @@ class Dho(Rigol):
     def stated_points(self) -> int:
         return len(self._readable()[self.first - 1 : self.last])
 
-    def encode(self, channel: int, part: range) -> bytes:
+    def encode(self, part: range) -> bytes:
         width = 2 if self.format == "WORD" else 1
-        codes = self.codes(channel, slice(part.start, part.stop, part.step), 8 * width)
+        codes = self.codes(slice(part.start, part.stop, part.step), 8 * width)
         return self.send((codes + 256**width // 2).astype(f"<u{width}"), 9, first=not part.start)
 
 
@@ -284,12 +267,12 @@ class Ds1000z(Rigol):
     def stated_points(self) -> int:
         return self.screen_points  # this firmware says so in RAW mode too
 
-    def encode(self, channel: int, part: range) -> bytes:
+    def encode(self, part: range) -> bytes:
         width = 2 if self.format == "WORD" else 1
         if len(part) * width > self.CHUNK_BYTES:
             self.complain(-222)
             part = range(0)
-        codes = self.codes(channel, slice(part.start, part.stop, part.step), 8)
+        codes = self.codes(slice(part.start, part.stop, part.step), 8)
         # Zero volts is code 127, so the converter's top code is sent as 255 and not as 254.
         codes = np.where(codes == 127, 255, np.maximum(codes + 127, 0))
         return self.send(codes.astype(f"<u{width}"), 9, first=not part.start)

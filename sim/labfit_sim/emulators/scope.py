@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from labfit_sim.bench import Burst
 from labfit_sim.emulators import faults, syntax
 from labfit_sim.emulators.rack import SOURCE_OHMS, Message, Pulse
-from labfit_sim.emulators.scpi import Scpi
+from labfit_sim.emulators.scpi import Scpi, choice, command, each, number, switch
 from labfit_sim.emulators.syntax import Refused
 from labfit_sim.kernel import Floats
 
 LONGEST_SIMULATED = 100_000_000  # generator samples in one record
+INPUTS = "CHANnel1|CHANnel2|CHANnel3|CHANnel4"
 FORCED = Pulse(0, 0, 0)
 
 
@@ -91,6 +92,8 @@ class Scope(Scpi):
     fault_kinds = faults.KINDS
     bits: ClassVar[int]
     speed: ClassVar[Speed]
+    shown: dict[int, bool]
+    data_source: str
     arm_seconds = 2e-3  # even on the quickest link, a trigger straight after arming is lost
 
     @abstractmethod
@@ -106,6 +109,7 @@ class Scope(Scpi):
 
     def reset(self) -> None:
         super().reset()
+        self.shown[1] = True
         self.record: Record | None = None
         self.single = self.triggered = False
         self.ready_at, self.done_at = 0.0, math.inf  # it starts out running
@@ -150,19 +154,23 @@ class Scope(Scpi):
         if self.single:
             self.done_at = self.rack.spend(max(0, origin + window.end))
 
-    def held(self, channel: int) -> tuple[Window, Input]:
+    @property
+    def data_channel(self) -> int:
+        return int(self.data_source[-1])
+
+    def held(self) -> tuple[Window, Input]:
         """The axes of the record, which keeps the settings that it was taken with."""
         if self.record:
-            return self.record.window, self.record.inputs[channel]
-        return self.window(), self.input(channel)
+            return self.record.window, self.record.inputs[self.data_channel]
+        return self.window(), self.input(self.data_channel)
 
-    def codes(self, channel: int, points: slice, width: int) -> NDArray[np.int32]:
+    def codes(self, points: slice, width: int) -> NDArray[np.int32]:
         """Signed codes of `width` bits, and no finer than the converter or the bench's preset."""
         if not self.record:
             return np.zeros(0, np.int32)
         bits = min(width, self.bits, self.rack.bench.truth.preset.bits or width)
-        setup, half = self.record.inputs[channel], 2 ** (bits - 1)
-        levels = self.record.volts(channel, points) - np.float32(setup.centre)
+        setup, half = self.held()[1], 2 ** (bits - 1)
+        levels = self.record.volts(self.data_channel, points) - np.float32(setup.centre)
         levels *= np.float32(2 * half / setup.span)
         codes: NDArray[np.int32] = (
             np.rint(levels, out=levels).clip(-half - 1, half).astype(np.int32)
@@ -185,6 +193,29 @@ class Scope(Scpi):
         reply = super().answer(message)
         cut, self._cut = self._cut, False
         return reply[:-1] if cut else reply
+
+
+class DialectScope(Scope):
+    """The commands that Keysight and Rigol spell alike."""
+
+    shown = each(switch("CHANnel#:DISPlay"))
+    offset = each(number("CHANnel#:OFFSet", 0))
+    inverted = each(switch("CHANnel#:INVert"))
+    vernier = each(switch("CHANnel#:VERNier"))
+    data_source = choice("WAVeform:SOURce", INPUTS)
+    format = choice("WAVeform:FORMat", "BYTE|WORD")
+
+    @command("RUN")
+    def _run(self, _: int) -> None:
+        self.start(single=False)
+
+    @command("SINGle")
+    def _single(self, _: int) -> None:
+        self.start(single=True)
+
+    @command("STOP")
+    def _stop(self, _: int) -> None:
+        self.stop()
 
 
 def ladder(steps: Iterable[float], low: float, high: float) -> list[float]:
