@@ -39,7 +39,7 @@ def check_channels(rig: RigSettings, effects: Mapping[str, Effect]) -> None:
     stated = dict(zip(rig.arms, rig.loop.delays, strict=True))
 
     def near(delay: float, arm: str) -> bool:
-        return abs(delay - stated[arm]) <= max(5 * rig.loop.node_time, 0.02 * stated[arm])
+        return abs(delay - stated[arm]) <= rig.loop.leeway(stated[arm])
 
     if adding := [arm for arm in rig.arms if arm in live and arm not in found]:
         raise _swapped("b", adding[0], f"{adding[0]} drives the neuron, not an arm")
@@ -69,15 +69,15 @@ def check_channels(rig: RigSettings, effects: Mapping[str, Effect]) -> None:
 def check_strength(rig: RigSettings, channel: str, slope: float) -> None:
     """Raise if a volt does far more than stated: then the limits may not protect the modulator."""
     if channel in rig.arms:
-        key, tolerance = "volts_per_weight", WEIGHT_TOLERANCE
-        factor = abs(slope) * rig.channels[channel].volts_per_weight
+        key, tolerance = f"channels.{channel}.volts_per_weight", WEIGHT_TOLERANCE
+        stated, seen = rig.channels[channel].volts_per_weight, 1 / abs(slope)
     else:
-        key, tolerance, factor = "v_pi", DRIVE_TOLERANCE, abs(slope) * rig.v_pi / math.pi
-    if factor > tolerance:
+        key, tolerance, stated, seen = "v_pi", DRIVE_TOLERANCE, rig.v_pi, math.pi / abs(slope)
+    if (factor := stated / seen) > tolerance:
         raise RigError(
             f"{channel} acts {factor:.1f} times as strongly as the rig file says, so its modulator "
             f"may see more than its limits. Check the channel's load (a high impedance doubles the "
-            f"volts) and gain, or correct {key}."
+            f"volts) and gain. If they are right, set {key} to {si(seen, 'V', 2)}."
         )
 
 

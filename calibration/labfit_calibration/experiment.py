@@ -41,6 +41,7 @@ class Experiment:
         self.lags = math.ceil(max(2 * longest, longest + 30 * loop.node_time) / self.cell)
         self.opening = (4 + PROBE_LEVELS) * self.hold
         self.samples = self.opening + BODY_LEVELS * self.hold + self.lags
+        self.proven: set[str] = set()  # channels that were seen to act no more strongly than stated
         self._expected = 2 * len(bench.settings.channels) + 9
 
     def count(self) -> None:
@@ -50,7 +51,8 @@ class Experiment:
 
     def span(self, channel: str, swing: float) -> tuple[float, float]:
         """The volts from rest, down and up, that the channel's limits allow of ±`swing`."""
-        low, high = self.bench.voltage_range(channel)
+        allowed = self.bench.voltage_range if channel in self.proven else self.bench.half_range
+        low, high = allowed(channel)
         rest = self.bench.settings.channels[channel].rest
         return max(-swing, 0.9999 * (low - rest)), min(swing, 0.9999 * (high - rest))
 

@@ -15,9 +15,10 @@ from labfit.rig.connect import connect
 from labfit.rig.errors import BadTrace
 from labfit.rig.player import Player
 from labfit.rig.settings import Nominal
+from labfit.rig.transfer import Transfer
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
-from labfit_calibration.identify import calibrate
+from labfit_calibration.identify import calibrate, prove_channels
 from labfit_calibration.validation import random_signals, validate
 
 CHECK_SHOTS = 2  # one to find the phase, and one to compare with the twin
@@ -25,7 +26,7 @@ CHECK_SHOTS = 2  # one to find the phase, and one to compare with the twin
 
 def history(rig_file: Path) -> list[Path]:
     """The calibrations that were made of a rig file, oldest first."""
-    return sorted(_shelf(rig_file).glob("*.h5"))
+    return sorted(_shelf(rig_file).glob("[0-9]*.h5"))  # not a killed writer's draft
 
 
 def _shelf(rig_file: Path) -> Path:
@@ -66,7 +67,9 @@ def obtain(bench: Bench, file: Path | Calibration | None = None) -> Calibration:
     if old is None:
         return renew(bench)
     fits = _same_wiring(bench, old)
-    if fits and (current := _checked(bench, old)):
+    shots = prove_channels(bench) + CHECK_SHOTS if fits else 0  # a load may have changed since
+    if fits and (transfer := _checked(bench, old)):
+        current = replace(old, transfer=transfer, shots=shots)
         bench.control.emit(Notice(f"The calibration of {old.created[:16]} UTC still holds."))
         bench.control.emit(Calibrated(current))
         return current
@@ -77,7 +80,7 @@ def obtain(bench: Bench, file: Path | Calibration | None = None) -> Calibration:
         )
     bench.control.emit(Notice("The last calibration no longer agrees with the rig: redoing it."))
     fresh = renew(bench)
-    return replace(fresh, shots=fresh.shots + CHECK_SHOTS * fits)
+    return replace(fresh, shots=fresh.shots + shots)
 
 
 def _last(bench: Bench) -> Calibration | None:
@@ -96,8 +99,8 @@ def _same_wiring(bench: Bench, calibration: Calibration) -> bool:
     )
 
 
-def _checked(bench: Bench, old: Calibration) -> Calibration | None:
-    """The calibration at today's phase and power, if it predicts a fresh shot as it did then."""
+def _checked(bench: Bench, old: Calibration) -> Transfer | None:
+    """The transfer at today's phase and power, if it predicts a fresh shot as it did then."""
     player = Player(bench, old.transfer, margin=0)  # a dead arm is for calibration to name
 
     def find_phase() -> bool:
@@ -107,8 +110,6 @@ def _checked(bench: Bench, old: Calibration) -> Calibration | None:
             return False
         return True
 
-    if bench.retry(find_phase) and validate(player)[0].residual < math.hypot(
-        1.3 * old.residual, 0.003
-    ):
-        return replace(old, transfer=player.transfer, shots=CHECK_SHOTS)
-    return None
+    allowed = math.hypot(1.3 * old.residual, 0.003)
+    agrees = bench.retry(find_phase) and validate(player)[0].residual < allowed
+    return player.transfer if agrees else None

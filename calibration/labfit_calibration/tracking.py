@@ -12,10 +12,11 @@ from labfit.rig.alignment import frames_x
 from labfit.rig.bench import Bench
 from labfit.rig.errors import RigError
 from labfit.rig.events import Layout, Purpose, Shot
-from labfit.rig.player import Player
+from labfit.rig.player import ROUGH_MARGIN, Player
 from labfit.rig.transfer import Transfer
 from labfit_calibration.bias import recentre
 from labfit_calibration.calibration import Calibration
+from labfit_calibration.identify import prove_channels
 from labfit_calibration.store import renew
 
 # A shot is repeated if, since the one before, the phase or the power has moved more than this.
@@ -27,7 +28,7 @@ ATTEMPTS = 6
 class TrackedRig:
     """A `Medium`. Without a calibration it plays from the rig file's nominal values.
 
-    With `tracking`, phase and power follow every shot's probes, and a calibrated rig that no
+    With one and `tracking`, phase and power follow every shot's probes, and a rig that no
     longer fits is calibrated again. Shots that this spends count as "calibration".
     """
 
@@ -37,17 +38,17 @@ class TrackedRig:
         self.bench, self.tracking = bench, tracking
         self.purpose: Purpose = "training"
         self.shots: Counter[str] = Counter()
-        self._use(calibration)
-
-    def _use(self, calibration: Calibration | None) -> None:
-        self.calibration, self._misfit = calibration, math.inf
+        self.calibration = calibration
         if calibration:
-            self._player = Player(self.bench, calibration.transfer, follow=self.tracking)
-            self._misfit = math.hypot(MISFIT * calibration.probe_residual, 0.01)
+            self._use(calibration)
         else:
-            # Read through a rough model, single probes scatter: average them, and blame less.
-            nominal = Transfer.nominal(self.bench)
-            self._player = Player(self.bench, nominal, follow=0.2 * self.tracking, margin=0.3)
+            self.shots += Counter(calibration=prove_channels(bench))
+            self._player = Player(bench, Transfer.nominal(bench), follow=False, margin=ROUGH_MARGIN)
+
+    def _use(self, calibration: Calibration) -> None:
+        self.calibration = calibration
+        self._player = Player(self.bench, calibration.transfer, follow=self.tracking)
+        self._misfit = math.hypot(MISFIT * calibration.probe_residual, 0.01)
 
     @property
     def physics(self) -> Physics:

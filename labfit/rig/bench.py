@@ -70,6 +70,10 @@ class Bench:
     def voltage_range(self, channel: str) -> tuple[float, float]:
         return self._limits[channel].low, self._limits[channel].high
 
+    def half_range(self, channel: str) -> tuple[float, float]:
+        """What a channel may play before the detector has shown how strongly it acts."""
+        return self._limits[channel].half
+
     def left_on(self) -> list[str]:
         return [label for label, source in self._sources.items() if source.is_on()]
 

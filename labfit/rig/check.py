@@ -11,11 +11,12 @@ import numpy as np
 
 from labfit.errors import LabFitError
 from labfit.events import Control, Event
+from labfit.files import check_new
 from labfit.network.signals import Clock, Signals
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig, operate, reach, turn_off
 from labfit.rig.errors import RigError
-from labfit.rig.player import Player
+from labfit.rig.player import ROUGH_MARGIN, Player
 from labfit.rig.probes import MATCH
 from labfit.rig.protocols import TRANSCRIPT
 from labfit.rig.safety import stop_on_signals
@@ -23,6 +24,8 @@ from labfit.rig.scaling import DRIVE_TOLERANCE, WEIGHT_TOLERANCE, drive_scale, w
 from labfit.rig.settings import Nominal
 from labfit.rig.transfer import Transfer
 from labfit.settings import si
+
+WEAKEST = 0.6  # times as strongly as stated: 50 ohms where a high impedance is stated gives half
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ def check_signals(bench: Bench) -> Iterator[Finding]:
             yield Finding(f"channel {name}", False, text)
         else:
             volts = si(settings.channels[name].volts_per_weight / scale, "V", 2)
-            seen = f"Half scale shows {volts} for M = 1"
+            seen = f"It shows {volts} for M = 1"
             yield _scale_finding(name, seen, scale, WEIGHT_TOLERANCE, "volts_per_weight")
 
 
@@ -92,14 +95,14 @@ def _play_for_measuring(bench: Bench) -> str:
     for name in bench.settings.arms:
         drive_scale(bench, name)
     spans = []
-    for name, channel in bench.settings.channels.items():
-        low, high = (si((end + channel.rest) / 2, "V", 3) for end in bench.voltage_range(name))
+    for name in bench.settings.channels:
+        low, high = (si(end, "V", 3) for end in bench.half_range(name))
         spans.append(f"{name} {low} to {high}")
     return f"If you are measuring the outputs instead, they should have shown: {', '.join(spans)}."
 
 
 def _scale_finding(name: str, seen: str, scale: float, tolerance: float, setting: str) -> Finding:
-    if 1 / tolerance < scale < tolerance:
+    if WEAKEST < scale < tolerance:
         return Finding(f"channel {name}", True, f"{seen}.")
     text = f"{seen}, so it acts {scale:.2g} times as strongly as the rig file says. "
     if scale > 1:
@@ -109,14 +112,11 @@ def _scale_finding(name: str, seen: str, scale: float, tolerance: float, setting
 
 def _small_shot(bench: Bench) -> Finding:
     loop = bench.settings.loop
-    clock = Clock(
-        1 / loop.sample_rate,
-        math.ceil(max(loop.delays, default=loop.node_time * 100) * loop.sample_rate),
-        2,
-    )
+    cells = math.ceil(max(loop.delays, default=loop.node_time * 100) * loop.sample_rate)
+    clock = Clock(1 / loop.sample_rate, cells, 2)
     J = np.linspace(-1, 1, 4, dtype=np.float32).reshape(1, 1, 4)
     b, M = np.zeros((1, 1), np.float32), np.zeros((1, len(loop.delays), 1), np.float32)
-    player = Player(bench, Transfer.nominal(bench), margin=0.3)
+    player = Player(bench, Transfer.nominal(bench), margin=ROUGH_MARGIN)
     reading = player.play(Signals(clock, loop.delays, J, b, M), "bench").reading
     return Finding(
         "shot",
@@ -131,12 +131,11 @@ def transcribing(path: Path | None) -> Iterator[None]:
     """Write every command and reply to a new file."""
     with ExitStack() as stack:
         if path:
+            check_new(path)
             try:
                 handler = stack.enter_context(closing(logging.FileHandler(path, "x", "utf-8")))
             except OSError as error:
-                raise LabFitError(
-                    f"Cannot write {path}: {error.strerror}. Use a new name."
-                ) from None
+                raise LabFitError(f"Cannot write {path}: {error.strerror}.") from None
             handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
             stack.callback(TRANSCRIPT.setLevel, TRANSCRIPT.level)
             stack.callback(TRANSCRIPT.removeHandler, handler)

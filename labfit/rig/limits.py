@@ -68,6 +68,16 @@ class Limits:
                 f"±{si(reach, 'V')}. Add an amplifier and state its gain."
             )
 
+    @property
+    def half(self) -> tuple[float, float]:
+        """Half of the range, which stays within the limits if a wrong load doubles the volts.
+
+        It moves away from 0 V only as far as it must to hold the rest voltage.
+        """
+        rest, width = self.channel.rest, (self.high - self.low) / 2
+        start = min(max(self.low / 2, self.low, rest - width), rest, self.high - width)
+        return start, start + width
+
     def require_swing(self, v_pi: float) -> None:
         """Refuse a channel that cannot drive a = πV/Vπ through ±2π."""
         swing = min(self.high - self.channel.rest, self.channel.rest - self.low)

@@ -16,6 +16,8 @@ from labfit.rig.probes import check_arms, read_probes
 from labfit.rig.transfer import Transfer
 from labfit.settings import si
 
+ROUGH_MARGIN = 0.3  # nominal values fit a rig loosely, so a channel is blamed less readily
+
 _codes: WeakKeyDictionary[Bench, Iterator[int]] = WeakKeyDictionary()
 
 
@@ -27,13 +29,13 @@ def next_code(bench: Bench) -> int:
 
 
 class Player:
-    """Plays signals through `transfer`, whose phase, power and offset follow the probes.
+    """Plays signals through `transfer`, whose phase, power and offset may `follow` the probes.
 
-    They move by the share `follow` of each reading. `margin` is that of `check_arms`.
+    `margin` is that of `check_arms`.
     """
 
     def __init__(
-        self, bench: Bench, transfer: Transfer, follow: float = 1, margin: float = 0.8
+        self, bench: Bench, transfer: Transfer, follow: bool = True, margin: float = 0.8
     ) -> None:
         self.bench, self.transfer, self.follow, self.margin = bench, transfer, follow, margin
 
@@ -69,14 +71,13 @@ class Player:
         trace = bench.shoot(old.waveforms(bench, signals, layout, bias))
         seen = read_probes(trace, signals, layout, old)
         residual = check_arms(trace, signals, layout, old, seen, self.margin)
-        self.transfer = new = replace(
-            old,
-            phase=old.phase + self.follow * seen.phase,
-            power=old.power + self.follow * (seen.gain / old.gain - old.power),
-            offset=old.offset + self.follow * (seen.offset - old.offset),
-        )
-        gain, phase = new.gain * new.power, old.phase + seen.phase
-        reading = Reading(seen.latency, gain, new.offset, phase, seen.phase, residual)
+        phase = old.phase + seen.phase
+        if self.follow:
+            self.transfer = replace(
+                old, phase=phase, power=seen.gain / old.gain, offset=seen.offset
+            )
+        gain, offset = old.gain * self.transfer.power, self.transfer.offset
+        reading = Reading(seen.latency, gain, offset, phase, seen.phase, residual)
         return Shot(purpose, signals, layout, trace, reading)
 
     def play(self, signals: Signals, purpose: Purpose) -> Shot:

@@ -22,6 +22,10 @@ class Nominal(Settings):
     node_time: Seconds = Field(100e-9, gt=0)
     """Length of a node. A simulated bench's delays are off by a node or two."""
 
+    def leeway(self, delay: float) -> float:
+        """How far a real delay may be from this stated one."""
+        return max(5 * self.node_time, 0.02 * delay)
+
 
 class Connection(Settings):
     address: str = Field(min_length=1, max_length=300)
@@ -179,6 +183,6 @@ class RigSettings(Settings):
     def _check_simulated(self) -> Self:
         """A copy of a served file must not skip a real laser's ramp, or mislabel its results."""
         addresses = [unit.address for unit in (*self.generators.values(), self.scope)]
-        if self.simulated and not any(re.search(r"^sim:|127\.0\.0\.1", a) for a in addresses):
+        if self.simulated and not all(re.search(r"^sim:|127\.0\.0\.1", a) for a in addresses):
             raise ValueError("simulated is true, but these are real instruments; remove that line")
         return self

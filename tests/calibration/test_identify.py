@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from labfit.rig.errors import RigError
-from labfit_calibration import identify
 from labfit_calibration.experiment import Experiment
 from labfit_calibration.identify import calibrate
 from labfit_calibration.model import predict
+from labfit_calibration.survey import Survey
 
 
 def inverted(*names):
@@ -51,7 +51,7 @@ def test_it_finds_the_hidden_parameters_within_their_uncertainties(lab, name):
     "stated",
     [
         {"v_pi": "0.55 V", "detector_volts": "0.2 V"},
-        {"loop.response_time": "400 ns", "channels.M1.volts_per_weight": "1.2 V"},
+        {"loop.response_time": "400 ns", "channels.M2.volts_per_weight": "1.1 V"},
         {"loop.response_time": "100 ns", "channels.M2.volts_per_weight": "0.4 V"},
         {"loop.high_pass": 0},
     ],
@@ -146,9 +146,7 @@ def test_a_rig_that_obeys_another_equation_gives_no_calibration(lab):
 
 
 def test_the_fits_slopes_are_the_models_derivatives(lab):
-    survey = identify._Survey(Experiment(lab("sim:harsh:1").bench))
-    survey.find_neuron()
-    survey.find_channels()
+    survey = Survey(Experiment(lab("sim:harsh:1").bench))
     values, take = survey.values | {"M1.curve": 0.1}, survey.takes[2]
     here = predict(values, take, values)
     for name in ("v_pi", "response_time", "phase.2", "M1.slope", "M1.null", "M1.curve"):

@@ -79,7 +79,7 @@ def test_a_rig_files_calibration_is_reused_while_it_agrees(lab, tmp_path, name):
     unit.sim.phase_drift += 2
     unit.sim.power_drift *= 0.9
     second = obtain(unit.bench)
-    assert (second.created, second.shots) == (first.created, 2)
+    assert (second.created, second.shots) == (first.created, 7)
     assert unit.misfit(rig := TrackedRig(unit.bench, second)) < 0.04
     assert not rig.shots["calibration"]
 
@@ -88,6 +88,7 @@ def test_a_rig_files_calibration_is_reused_while_it_agrees(lab, tmp_path, name):
     third = obtain(unit.bench)
     assert third.transfer.v_pi == pytest.approx(unit.sim.truth.v_pi, rel=0.002)
     assert third.shots == unit.sim.shots - fired and len(unit.of(Calibrated)) == 3
+    history(unit.bench.path)[0].with_name(".draft-0.h5").touch()  # as a killed writer leaves it
     stored = [Calibration.load(path) for path in history(unit.bench.path)]
     (v_pi,) = history_plots(stored)[0].curves
     assert list(v_pi.y) == [first.transfer.v_pi, third.transfer.v_pi] and v_pi.x[1] > 0

@@ -1,30 +1,58 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
-from labfit.events import Control
-from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
-from labfit.rig.settings import Nominal
 from labfit_calibration.identify import calibrate
-from labfit_sim.serve import Server
+from labfit_calibration.store import obtain
+from labfit_calibration.tracking import TrackedRig
+
+TIGHT = {"J": 2.5, "b": 0.6, "M1": 1.5}
 
 
-def test_doubled_volts_into_a_high_impedance_stop_calibration_at_the_first_shot():
-    with Server("sim:bench:7", Nominal(), load=1e6) as server:
-        wrong = server.rig.changed({f"channels.{c}.load": "50 ohm" for c in server.rig.channels})
-        with (
-            pytest.raises(RigError, match=r"J acts .* times as strongly.* load"),
-            connect(wrong, Nominal(), Control()) as bench,
-        ):
-            calibrate(bench)
-        assert not server.outputs_on()
+def double(unit, name):
+    """As a high impedance does where 50 ohm is stated. Gives the peak volts of each shot."""
+    peaks = []
+
+    def change(drives):
+        peaks.append(np.abs(volts := 2 * drives[name].volts).max())
+        return drives | {name: replace(drives[name], volts=volts)}
+
+    unit.rewire(change)
+    return peaks
 
 
-def test_an_arm_that_acts_too_strongly_is_not_driven_over_its_range():
-    with Server("sim:bench:7", Nominal()) as server:
-        stated = 3 * server.rig.channels["M2"].volts_per_weight
-        wrong = server.rig.changed({"channels.M2.volts_per_weight": f"{stated} V"})
-        with (
-            pytest.raises(RigError, match=r"M2 acts .* times as strongly"),
-            connect(wrong, Nominal(), Control()) as bench,
-        ):
-            calibrate(bench)
+@pytest.mark.parametrize("way", ["calibrating", "reusing", "uncalibrated"])
+@pytest.mark.parametrize("name", TIGHT)
+def test_doubled_volts_are_refused_before_they_pass_the_limits(lab, tmp_path, name, way):
+    limits = {
+        f"channels.{name}.min": f"-{TIGHT[name]} V",
+        f"channels.{name}.max": f"{TIGHT[name]} V",
+    }
+    unit = lab("sim:bench:0", limits, path=tmp_path / "rig.toml")  # its M1 is 19% weak
+    if way == "reusing":
+        obtain(unit.bench)
+    peaks = double(unit, name)
+    with pytest.raises(RigError, match=rf"^{name} acts .* times as strongly.* load"):
+        TrackedRig(unit.bench, None) if way == "uncalibrated" else obtain(unit.bench)
+    assert 0.9 < max(peaks) / TIGHT[name] <= 1
+
+
+def test_a_doubled_arm_whose_curve_hid_it_at_first_gives_no_calibration(lab):
+    unit = lab("sim:bench:0")
+    unit.change(gains=(0.7, 1, 1))
+    double(unit, "M1")
+    with pytest.raises(RigError, match=r"set channels.M1.volts_per_weight to (590|600) mV"):
+        calibrate(unit.bench)
+
+
+def test_a_J_that_rests_half_way_up_its_range_starts_below_its_rest(lab):
+    unit = lab("sim:bench:1", {"channels.J.min": 0, "channels.J.rest": "2.5 V"})
+    calibration = calibrate(unit.bench)
+    assert calibration.fits[0].volts["J"].max() <= 2.5 and calibration.residual < 0.008
+
+
+def test_the_shots_that_prove_an_uncalibrated_rig_are_counted(lab, tmp_path):
+    unit = lab("sim:harsh:1", path=tmp_path / "rig.toml")
+    assert TrackedRig(unit.bench, None).shots == {"calibration": 5} and unit.sim.shots == 5

@@ -118,7 +118,7 @@ def test_an_instrument_of_another_kind_is_named_and_sent_no_settings(serve):
     [
         ({"channels.M3.output": 3}, "has no output 3"),
         ({"scope.driver": "nonesuch"}, "no scope driver named 'nonesuch'"),
-        ({"scope.address": "nonsense"}, "not a VISA address"),
+        ({"scope.address": "nonsense", "simulated": False}, "not a VISA address"),
         ({"laser.address": "spy://x?file=y"}, "not a serial port"),
         ({"bias.min": "-1 V"}, "gives 0 to 31 V"),
         ({"scope.load": "50 ohm"}, "no 50 ohm input"),

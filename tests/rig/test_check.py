@@ -24,7 +24,7 @@ def problems(rig):
     return {finding.subject: finding.text for finding in check(rig, Control()) if not finding.ok}
 
 
-@pytest.mark.parametrize("name", ["sim:ideal", "sim:bench:1", "sim:harsh:2"])
+@pytest.mark.parametrize("name", ["sim:ideal", "sim:bench:1", "sim:harsh:2", "sim:harsh:9"])
 def test_a_sound_bench_passes(name):
     findings = check(name, Control())
     assert all(finding.ok for finding in findings)
@@ -46,12 +46,13 @@ def test_a_miswired_bench_is_told_what_to_fix(fault, count, cause):
     assert [cause in text for text in problems(f"sim:bench:3:{fault}").values()] == [True] * count
 
 
-def test_volts_doubled_by_a_high_impedance_are_caught():
-    with Server("sim:ideal", Nominal(), load=1e6) as server:
-        found = problems(server.rig.changed({"channels.J.load": "50 ohm", "bias": None}))
+@pytest.mark.parametrize(("name", "factor"), [("J", r"1\.[78]"), ("M1", r"1\.[56]")])
+def test_volts_doubled_by_a_high_impedance_are_caught(name, factor):
+    with Server("sim:bench:0", Nominal(), load=1e6) as server:  # M1 is weak, and bends over
+        found = problems(server.rig.changed({f"channels.{name}.load": "50 ohm", "bias": None}))
         assert server.outputs_on() == []
-    assert list(found) == ["channel J"]
-    assert re.search(r"2 times .*MORE THAN ITS LIMITS.*load", found["channel J"])
+    assert list(found) == [f"channel {name}"]
+    assert re.search(rf"acts {factor}.*MORE THAN ITS LIMITS.*load", found[f"channel {name}"])
 
 
 def test_with_no_light_every_channel_still_plays_the_volts_that_are_listed(monkeypatch):
@@ -96,7 +97,7 @@ def test_the_command_saves_a_transcript_and_fails_on_a_missing_instrument(tmp_pa
         rig = server.rig.changed({"laser.address": str(tmp_path / "unplugged")})
         file.write_text(rig.to_toml())
         result = CliRunner().invoke(app, ["check", str(file), "--transcript", str(log), "--json"])
-        with pytest.raises(LabFitError, match="new name"):
+        with pytest.raises(LabFitError, match="never overwrites"):
             check(file, Control(), log)
     findings = json.loads(result.stdout.splitlines()[-1])["findings"]
     assert result.exit_code == 1

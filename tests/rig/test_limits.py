@@ -51,6 +51,16 @@ def test_the_range_is_what_both_generator_and_modulator_allow(load, gain, reach)
     assert (gate.low, gate.high) == pytest.approx((max(-reach, -1), reach))
 
 
+@given(st.floats(-4, 0), st.floats(0.1, 4), st.floats(0, 1))
+def test_the_half_range_holds_the_rest_and_may_be_doubled_if_that_may(low, high, share):
+    rest = min(low + share * (high - low), high)
+    start, end = limits(min=low, max=high, rest=rest).half
+    assert end - start == pytest.approx((high - low) / 2)
+    assert low - 1e-9 <= start <= rest <= end + 1e-9 <= high + 2e-9
+    if low <= 2 * rest <= high:
+        assert (2 * start, 2 * end) == pytest.approx((low, high), abs=1e-9)
+
+
 def test_a_rig_that_cannot_reach_two_pi_is_refused():
     limits().require_swing(v_pi=0.5)
     with pytest.raises(RigError, match="too weak"):
@@ -77,7 +87,7 @@ def test_a_ramp_takes_small_steps_within_the_limits(start, end):
         ({"laser.current": "1 A"}, "above max_current"),
         ({"laser.current": "80 A", "laser.max_current": "100 A"}, "milliamps"),
         ({"channels.J.gain": 0}, "not decibels"),
-        ({"scope.address": "scope", "generators.awg1.address": "awg"}, "simulated is true"),
+        ({"scope.address": "scope"}, "simulated is true"),
         ({"bias.start": "99 V"}, "start between"),
         ({"scope.trigger": 1}, "same input"),
         ({"scope.trigger": "2;*RST"}, "scope.trigger"),
