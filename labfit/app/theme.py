@@ -92,10 +92,9 @@ QSplitter::handle { background: transparent; }
 """)
 
 
-def apply(app: QApplication, choice: str) -> None:
+def apply(app: QApplication, choice: str) -> str:
+    """Set the palette, and return the style sheet that goes with it."""
     global current
-    if not app.styleSheet():
-        app.setStyle("Fusion")  # the native styles ignore parts of a palette
     hints = app.styleHints()
     system_dark = hints is not None and hints.colorScheme() == Qt.ColorScheme.Dark
     current = t = DARK if choice == "Dark" or (choice == "System" and system_dark) else LIGHT
@@ -112,5 +111,4 @@ def apply(app: QApplication, choice: str) -> None:
     palette.setColor(role.Base, QColor(t.field))
     palette.setColor(role.HighlightedText, QColor(t.on_accent))
     app.setPalette(palette)
-    if (sheet := SHEET.substitute(asdict(t))) != app.styleSheet():
-        app.setStyleSheet(sheet)
+    return SHEET.substitute(asdict(t))

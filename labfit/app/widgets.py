@@ -22,7 +22,6 @@ from PyQt6.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
-from superqt import QElidingLabel
 
 from labfit.app import theme
 
@@ -44,7 +43,7 @@ def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:
     return made
 
 
-class Elided(QElidingLabel):
+class Elided(QLabel):
     """One line that takes the room that is left, and never widens the window."""
 
     def __init__(self, style: str = "") -> None:
@@ -53,9 +52,13 @@ class Elided(QElidingLabel):
         self.setObjectName(style)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
-    def setText(self, text: str) -> None:  # type: ignore[override]
+    def setText(self, text: str | None) -> None:
         super().setText(text)
-        self.setToolTip(tip(text))
+        self.setToolTip(tip(self.text()))
+
+    def paintEvent(self, event: QPaintEvent | None) -> None:
+        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
+        QPainter(self).drawText(self.rect(), self.alignment(), text)
 
 
 def button(action: QAction) -> QToolButton:

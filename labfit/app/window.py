@@ -42,7 +42,8 @@ class Window(QMainWindow):
         super().__init__()
         self.app, self.session = app, Session()
         session, memory = self.session, self.session.memory
-        theme.apply(app, memory.get("theme", "System"))
+        app.setStyle("Fusion")  # the native styles ignore parts of a palette
+        sheet = theme.apply(app, memory.get("theme", "System"))
         self._leaving = False
         self.commands = Commands(self, session)
         self.rig, self.bench = RigPanel(session), BenchPanel(session)
@@ -55,6 +56,7 @@ class Window(QMainWindow):
         self._lay_out()
         self.menus = Menus(self)
         self.setMenuBar(self.menus)
+        self.setStyleSheet(sheet)  # only now, or each widget is styled again with each new parent
         self.setWindowTitle(f"LabFit {version('labfit-loop')}")
         self.setAcceptDrops(True)
         self.easel = Easel(self, lambda: session.busy)
@@ -184,7 +186,7 @@ class Window(QMainWindow):
             self.show_panel(self.train)
 
     def _restyle(self) -> None:
-        theme.apply(self.app, self.session.memory.get("theme", "System"))
+        self.setStyleSheet(theme.apply(self.app, self.session.memory.get("theme", "System")))
         for plot in self.easel.plots:
             plot.restyle()
 
