@@ -6,10 +6,11 @@ from PyQt6.QtWidgets import QFrame
 
 from labfit.app import theme
 from labfit.app.session import Session
-from labfit.app.worker import Probed
+from labfit.app.worker import Connected, Probed
 from labfit.events import Event
 from labfit.rig.events import Reading
 from labfit.rig.sampling import wrapped
+from labfit.rig.settings import Nominal
 from labfit.rig.transfer import Transfer
 from labfit.settings import si
 from labfit_calibration.events import Calibrated
@@ -40,6 +41,7 @@ class Diagram(QFrame):
         self.session = session
         self.setObjectName("card")
         self.setMinimumSize(380, 220)
+        self._loop: Nominal | None = None  # a simulated bench is another one for each recipe
         self._forget()
         session.happened.connect(self._take)
         session.rig_chosen.connect(self._forget)
@@ -52,7 +54,10 @@ class Diagram(QFrame):
     def _take(self, event: Event) -> None:
         if self.session.active_rig != self.session.rig:
             return
-        if isinstance(event, Probed):
+        if isinstance(event, Connected) and event.loop != self._loop:
+            self._loop = event.loop
+            self._forget()
+        elif isinstance(event, Probed):
             self._reading = event.reading
         elif isinstance(event, Calibrated):
             self._measured = event.calibration.transfer
@@ -61,10 +66,11 @@ class Diagram(QFrame):
         self.update()
 
     def values(self) -> dict[str, list[str]]:
-        """Two short lines for each part."""
+        """Two short lines for each part, and under no name a caption."""
         if not (rig := self.session.settings_of(self.session.rig)):
-            return {}
-        on, seen, fit = self.session.outputs_of(self.session.rig), self._reading, self._measured
+            return {"": ["The model has no instruments."]}
+        on = self.session.outputs_of(self.session.rig)
+        seen, fit = (self._reading, self._measured) if rig.loop == self._loop else (None, None)
         state = on if on in ("on", "off") else "state unknown"
         delays = [arm.delay for arm in fit.arms] if fit else rig.loop.delays
         points = self.session.worker.opened if on == "on" else None
@@ -72,6 +78,7 @@ class Diagram(QFrame):
         bias = points.bias if points else rig.bias.start if rig.bias else None
         listed = [si(delay, "s", 3) for delay in delays[:3]] + ["…"] * (len(delays) > 3)
         return {
+            "": [f"Values are {'calibrated' if fit else 'nominal, until it is calibrated'}."],
             "Laser": ["set by hand"] if laser is None else [si(laser, "A", 3), state],
             "Bias": ["set by hand"] if bias is None else [si(bias, "V", 3), state],
             "Modulator": [f"Vπ {si((fit or rig).v_pi, 'V', 3)}"]
@@ -111,9 +118,7 @@ class Diagram(QFrame):
         painter.setPen(QColor(colours.muted))
         for text, (x, y) in NOTES.items():
             painter.drawText(x, y, text)
-        source = "calibrated" if self._measured else "nominal, until it is calibrated"
-        text = f"Values are {source}." if values else "The model has no instruments."
-        painter.drawText(QRectF(0, 258, WIDTH, 20), centred, f"Orange is light. {text}")
+        painter.drawText(QRectF(0, 258, WIDTH, 20), centred, f"Orange is light. {values[''][0]}")
 
 
 def _arrow(painter: QPainter, corners: tuple[tuple[int, int], ...], colour: QColor) -> None:

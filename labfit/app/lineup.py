@@ -20,6 +20,10 @@ class Item(BaseModel):
     outcome: str = ""
     run: str = ""  # its file, once it has one
 
+    @property
+    def broken_off(self) -> bool:
+        return self.state in ("failed", "stopped", "interrupted")
+
 
 ITEMS = TypeAdapter(list[Item])
 

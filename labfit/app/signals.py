@@ -69,7 +69,7 @@ class SignalPlots(QWidget):
                 for d, arm in enumerate(acts):
                     level = np.where(arm, -(limits[1] or 1) * (1.12 + 0.08 * d), np.nan)
                     lines.append(replace(held("", level, clock.cell, d), style="wide"))
-                lines.append(Line("support", np.zeros(1), np.zeros(1), -1, "wide"))
+                lines.append(Line("support", np.zeros(2), np.full(2, np.nan), -1, "wide"))
             return lines + bounds(1, "limit")
 
         def sampled(curves: dict[str, Array], first: int) -> list[Line]:

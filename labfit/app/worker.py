@@ -53,6 +53,7 @@ class Switched(Event):
 class Connected(Event):
     rig: str
     capacity: int
+    loop: Nominal
 
 
 class Inbox:
@@ -119,7 +120,7 @@ class Worker:
         self._link = Control([self._listener, self.watcher(rig)])
         bench = self._stack.enter_context(connect(rig, nominal, self._link))
         self.opened, self._built_for, self.held = bench, nominal, rig
-        self._listener(Connected(rig, bench.capacity))
+        self._listener(Connected(rig, bench.capacity, bench.settings.loop))
         self._listener(Switched(rig, bool(bench.retry(bench.left_on))))
         return bench
 

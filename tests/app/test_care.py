@@ -110,6 +110,16 @@ def test_the_bench_comes_back_after_a_recipe_with_no_loop(operator):
     assert session.rig == "model"
 
 
+def test_the_diagram_does_not_show_another_recipes_simulated_bench(operator):
+    diagram = operator.window.rig.diagram
+    nominal = diagram.values()
+    operator.session.choose_recipe("narma10")
+    operator.do(operator.window.calibrate, "Calibrate")
+    assert diagram.values()[""] == ["Values are calibrated."]
+    operator.session.choose_recipe("digits")
+    assert diagram.values() == nominal
+
+
 def test_an_edited_recipe_does_not_pass_for_the_built_in_one(operator):
     chooser = operator.window.train.findChildren(Chooser)[0]
     for seed, text in (5, "digits (edited)"), (0, "digits"):

@@ -110,7 +110,7 @@ class QueuePanel(Panel):
         return items[0] if items and items[0] is not self._current else None
 
     def _broken_off(self) -> bool:
-        return (item := self._chosen()) is not None and item.state not in ("waiting", "finished")
+        return (item := self._chosen()) is not None and item.broken_off
 
     def _next(self) -> None:
         session = self.session
@@ -190,7 +190,7 @@ class QueuePanel(Panel):
         rows = self.table.fill(
             (
                 str(n), Path(item.name).stem, Path(item.rig).name, item.changes,
-                item.state, Path(item.run).name, item.outcome,
+                "▲ " * item.broken_off + item.state, Path(item.run).name, item.outcome,
             )
             for n, item in enumerate(self.items, 1)
         )  # fmt: skip
