@@ -6,17 +6,21 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 from PyQt6.QtCore import QMetaObject, Qt, QTimer
+from PyQt6.QtWidgets import QFileDialog
 
 from labfit.app.main import application, launch
+from labfit.app.panels.panel import Panel
 from labfit.app.window import Window
 from labfit.events import Event
 from labfit.rig.events import Shot
 from labfit.training.events import Finished
+from labfit.training.recipe import Recipe
 
 Script = Iterator[Callable[[], object]]  # it yields what it waits for
 figures: dict[str, object] = {}
@@ -125,6 +129,48 @@ def browse(window: Window, path: str) -> Script:
     figures.update(run_gb=Path(path).stat().st_size / 1e9, open_read_mb=(bytes_read() - read) / 1e6)
 
 
+def waits(window: Window, name: str, data: str, folder: str) -> Script:
+    """Seconds from the operator's last click until the result is painted, for each job once."""
+    session, runs, design = window.session, window.runs, window.design
+
+    def settled() -> bool:
+        waiting = session.busy or session.errands or window.easel.waiting()
+        return not (waiting or design.settle.isActive())
+
+    def clocked(job: str, action: Callable[[], object]) -> Script:
+        began = time.perf_counter()
+        action()
+        yield settled
+        window.repaint()
+        figures[job] = round(time.perf_counter() - began, 3)
+
+    def press(job: str, panel: Panel, command: str, file: str = "") -> Script:
+        window.show_panel(panel)
+        yield settled
+        action = panel.commands.actions[command].trigger
+        if file:
+            action()
+            (dialog,) = (each for each in window.findChildren(QFileDialog) if each.isVisible())
+            dialog.hide()
+            action = partial(dialog.fileSelected.emit, str(Path(folder, file)))
+        yield from clocked(job, action)
+
+    def open_run() -> None:
+        runs.tabs.setCurrentWidget(runs.scrubber)
+        window.open(window.train.begun.run.path)
+
+    session.choose_recipe(name, Recipe.resolve(name, data=data))
+    yield from press("train", window.train, "Start")
+    yield from press("calibrate", window.calibrate, "Calibrate")
+    yield from clocked("load the data", lambda: window.show_panel(design))
+    yield from press("check-gradients", design, "Check gradients")
+    yield from clocked("open the run", open_run)
+    yield from press("export", runs, "Export shot", f"{name}-app.npz")
+    yield from press("export CSV", runs, "Export shot", f"{name}-app.csv")
+    yield from press("import-trace", window.bench, "Open trace", "trace.csv")
+    yield from press("report", runs, "Report", f"{name}-app.pdf")
+
+
 def main(task: str, recipe: str, *arguments: str) -> None:
     app, timer = application(), QTimer()
 
@@ -134,10 +180,10 @@ def main(task: str, recipe: str, *arguments: str) -> None:
         try:
             for condition in globals()[task](window, *arguments):
                 yield
-                while not condition():
-                    if window.banner.isVisible():
-                        return
+                while not (window.banner.isVisible() or condition()):
                     yield
+                if window.banner.isVisible():
+                    return
             print(json.dumps(figures | {"platform": app.platformName()}))
         finally:
             print(window.banner.text.text(), end="", file=sys.stderr)
@@ -146,8 +192,8 @@ def main(task: str, recipe: str, *arguments: str) -> None:
 
     steps = script()
     timer.timeout.connect(lambda: next(steps, None))
-    timer.start(50)
-    launch(Path(recipe))
+    timer.start(10 if task == "waits" else 50)
+    launch(Path(recipe) if recipe else None)
 
 
 if __name__ == "__main__":

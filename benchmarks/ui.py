@@ -19,12 +19,15 @@ BATCH = 320  # frames in a shot, which makes its trace a little over a million p
 RIG = "sim:bench"  # the one that the app starts on
 
 
+def environment(home: Path) -> dict[str, str]:
+    headless = sys.platform == "linux" and not os.environ.get("DISPLAY")
+    own = {"LABFIT_HOME": str(home)} | ({"QT_QPA_PLATFORM": "offscreen"} if headless else {})
+    return os.environ | own
+
+
 def run(home: Path, *arguments: object) -> dict[str, Any]:
-    env = os.environ | {"LABFIT_HOME": str(home)}
-    if sys.platform == "linux" and not env.get("DISPLAY"):
-        env["QT_QPA_PLATFORM"] = "offscreen"
-    command = [sys.executable, "-m", *map(str, arguments)]
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    command, root = [sys.executable, "-m", *map(str, arguments)], Path(__file__).parents[1]
+    done = subprocess.run(command, cwd=root, env=environment(home), capture_output=True, text=True)
     if not done.stdout.strip():
         sys.exit(done.stderr)
     return dict(json.loads(done.stdout.splitlines()[-1]))

@@ -1,4 +1,4 @@
-"""What users wait for: start-up, each command and its API call, and the run loop's overhead."""
+"""What users wait for: start-up, each job on each of the three fronts, and the loop's overhead."""
 
 import os
 import subprocess
@@ -6,11 +6,13 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import labfit
+from benchmarks import ui
 from benchmarks._shared import DATA
 from labfit.data.load import load
 from labfit.data.traces import read_trace
@@ -27,6 +29,13 @@ from labfit.cli.main import main
 shoot = bench.Bench.shoot
 bench.Bench.shoot = lambda *arguments: (shoot(*arguments), os._exit(0))
 main(["train", "digits", "--rig", "sim:bench"])
+"""
+FIRST_WINDOW = """
+import os
+from PyQt6.QtWidgets import QApplication
+from labfit.cli.main import main
+QApplication.exec = lambda app: (app.processEvents(), os._exit(0))
+main([])
 """
 
 
@@ -54,6 +63,8 @@ def start_up():
         "labfit --help": timed(lambda: python("-m", "labfit", "--help"), 9),
         "import the dependencies": timed(lambda: python("-c", DEPENDENCIES), 5),
         "first shot": timed(lambda: python("-c", FIRST_SHOT), 5),
+        "import the API": timed(lambda: python("-c", "from labfit import train"), 5),
+        "first window": timed(lambda: python("-c", FIRST_WINDOW, **ui.environment(Path.cwd())), 5),
         "demo, compiling": cold,
         "demo": timed(lambda: python(*demo)),
     }
@@ -73,7 +84,7 @@ def kept_rate(name, data, changes):
 
 
 def commands(name, data, rows):
-    """Seconds for each job: [command line, Python API in a warm process]."""
+    """Seconds for each job: as a command, in a warm Python process, and in an open window."""
     np.savetxt("trace.csv", np.c_[np.arange(rows) * 1e-9, np.sin(np.arange(rows))], "%.9e", ",")
     Path("trace.csv").write_text("Time(s),CH1V\n" + Path("trace.csv").read_text())
     run, own, nominal = f"{name}.h5", f"{name}-api", labfit.Recipe.find(name).nominal()
@@ -100,12 +111,16 @@ def commands(name, data, rows):
         ),
     }
     figures = {
-        job: [timed(lambda words=words: python("-m", "labfit", *words)), timed(call)]
+        job: {"command": timed(partial(python, "-m", "labfit", *words)), "python": timed(call)}
         for job, (words, call) in jobs.items()
     }
     settings = labfit.Recipe.resolve(name, data=data).data
-    figures["load the data"] = timed(lambda: load(settings))
-    figures["open the run"] = timed(lambda: labfit.Run(run).shot())
+    figures["load the data"] = {"python": timed(lambda: load(settings))}
+    figures["open the run"] = {"python": timed(lambda: labfit.Run(run).shot())}
+    here = Path.cwd()
+    app = ui.run(here / f"{name}-home", "benchmarks._window", "waits", "", name, data or "", here)
+    for job in figures.keys() & app.keys():  # the app has no `evaluate`: each run ends with a test
+        figures[job]["app"] = app[job]
     return figures
 
 
