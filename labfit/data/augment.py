@@ -1,8 +1,8 @@
 """Small random distortions of pictures, so that training never sees the same one twice."""
 
-import numba
 import numpy as np
 
+from labfit.compiled import kernel
 from labfit.data.dataset import Values
 
 
@@ -31,7 +31,7 @@ def distort(
     return result
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@kernel
 def _warp(
     images: Values, rows: int, columns: int, draws: Values, fill: float, result: Values
 ) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from labfit.network.lanes import WIDTH, load, spread, store, total
+from labfit.network.lanes import WIDTH, add_totals, load, spread, store, total
 from labfit.network.signals import Array
 from labfit.network.threads import compiled
 
 Arms = tuple[int, Any, Array]
+BLOCK_CELLS = 64  # that are worked on together, and then stay in the first-level cache
 uint = np.uint64  # spares an index the test for being negative
 
 
@@ -112,46 +113,53 @@ def _one_back(fine: bool, between: bool, fraction: float, rows: Any, arrays: Any
 
 
 @compiled
-def _two_back(fine: bool, one: Any, two: Any, first: int, last: int, arrays: Any) -> None:
-    (arm0, shift0, step0), (arm1, shift1, step1) = one, two
-    M, d_M, error, x, sources = arrays
-    w0, w1 = M[arm0, uint(step0)], M[arm1, uint(step1)]
-    sum0 = sum1 = spread(0.0, x)
-    for j in range(first, last):
-        e0, e1, source = _row(error, j + shift0), _row(error, j + shift1), _row(x, 1 + j)
-        if fine:
-            w0, w1 = M[arm0, uint(j + shift0)], M[arm1, uint(j + shift1)]
-            d_M[arm0, uint(j + shift0)] += total(e0 * source)
-            d_M[arm1, uint(j + shift1)] += total(e1 * source)
-        else:
-            sum0 += e0 * source
-            sum1 += e1 * source
-        store(sources, (1 + j) * WIDTH, _row(sources, 1 + j) + w0 * e0 + w1 * e1)
-    if not fine:
-        d_M[arm0, uint(step0)] += total(sum0)
-        d_M[arm1, uint(step1)] += total(sum1)
+def _pair(fine: bool, one: Any, two: Any, j: int, arrays: Any) -> Any:
+    """Carry two arms' errors to the source `j`. Returns their products with x there."""
+    (arm0, shift0, w0), (arm1, shift1, w1) = one, two
+    M, _, error, x, sources = arrays
+    if fine:
+        w0, w1 = M[arm0, uint(j + shift0)], M[arm1, uint(j + shift1)]
+    e0, e1, source = _row(error, j + shift0), _row(error, j + shift1), _row(x, 1 + j)
+    store(sources, (1 + j) * WIDTH, _row(sources, 1 + j) + w0 * e0 + w1 * e1)
+    return e0 * source, e1 * source
 
 
 @compiled
-def feed_back(arms: Arms, fine: bool, size: int, cells: int, arrays: Any) -> None:
-    """Add to the gradient of M, and to the `sources`: what the `error` asks of the earlier x.
+def _two_back(fine: bool, one: Any, two: Any, first: int, last: int, arrays: Any) -> None:
+    (arm0, shift0, step0), (arm1, shift1, step1) = one, two
+    M, d_M, _, x, _ = arrays
+    pair = (arm0, shift0, M[arm0, uint(step0)]), (arm1, shift1, M[arm1, uint(step1)])
+    if fine:
+        row0, row1 = np.int64(arm0) * M.shape[1] + shift0, np.int64(arm1) * M.shape[1] + shift1
+        for j in range(first, last, 4):
+            a0, a1 = _pair(True, pair[0], pair[1], j, arrays)
+            b0, b1 = _pair(True, pair[0], pair[1], j + 1, arrays)
+            c0, c1 = _pair(True, pair[0], pair[1], j + 2, arrays)
+            d0, d1 = _pair(True, pair[0], pair[1], j + 3, arrays)
+            add_totals(d_M, row0 + j, a0, b0, c0, d0)
+            add_totals(d_M, row1 + j, a1, b1, c1, d1)
+        return
+    sum0 = sum1 = spread(0.0, x)
+    for j in range(first, last):
+        p0, p1 = _pair(False, pair[0], pair[1], j, arrays)
+        sum0, sum1 = sum0 + p0, sum1 + p1
+    d_M[arm0, uint(step0)] += total(sum0)
+    d_M[arm1, uint(step1)] += total(sum1)
 
-    It goes through the earlier x in blocks of `size` cells, which then stay in cache.
-    """
+
+@compiled
+def feed_back(arms: Arms, fine: bool, hold: int, cells: int, arrays: Any) -> None:
+    """Add to the gradient of M, and to the `sources`: what the `error` asks of the earlier x."""
     plain, table, fractions = arms
+    size = BLOCK_CELLS if fine else hold
     for block in range(cells // size + 1):
         first, last = block * size, min((block + 1) * size, cells)
-        d = 0
+        d, paired = 0, 0 if first >= last or (fine and (last - first) % 4) else plain
         while d < len(table):
             arm, shift, fraction = uint(table[d, 0]), table[d, 1], fractions[d]
             step = 0 if fine else block + table[d, 4]
             # Constant arguments let the compiler take these tests out of the inner loops.
-            if (
-                d + 1 < plain
-                and first < last
-                and first + shift >= 0
-                and last + table[d + 1, 1] <= cells
-            ):
+            if d + 1 < paired and first + shift >= 0 and last + table[d + 1, 1] <= cells:
                 one = arm, shift, step
                 two = uint(table[d + 1, 0]), table[d + 1, 1], 0 if fine else block + table[d + 1, 4]
                 if fine:

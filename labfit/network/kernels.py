@@ -62,7 +62,8 @@ def _forward(
     a = np.empty(block * hold * WIDTH, x.dtype)
     zero, mean = spread(0.0, x), spread(1 / hold, x)
     fast, slow = zero + x0, zero
-    x[: (1 + cells) * WIDTH] = x0
+    if layers[0] >= 0:
+        x[: (1 + cells) * WIDTH] = x0
     for cycle in range(cycles):
         layer, read = layers[cycle], cycle - cycles + out.shape[1]
         now = 1 + (cycle + 1) * cells
@@ -82,19 +83,19 @@ def _forward(
             if layer >= 0:
                 feed((plain, table, fractions), fine, M[layer], begin, first, last, earlier, a)
             for step in range(begin, finish):
-                summed, f, df = zero, zero, zero
+                summed, f = zero, zero
                 for i in range(step * hold, (step + 1) * hold):
-                    if layer >= 0 or i == step * hold:
+                    place = (now + i) * WIDTH
+                    if layer >= 0 or i == step * hold:  # without b and M, a holds over a step
                         f, df = respond_to(load(a, (i - first) * WIDTH), kind)
+                        store(slope, place, df)
                     value, fast, slow = filtered(f, fast, slow, response)
                     if len(noise):
                         value += load(noise, (seeds[cycle] + i * WIDTH) & (NOISE_SIZE - 1))
-                    place = (now + i) * WIDTH
                     if len(predicted):
                         store(predicted, place, value)
                         value = load(x, place)
                     store(x, place, value)
-                    store(slope, place, df)
                     summed += value
                 if read >= 0:
                     place = (step * out.shape[1] + read) * batch + tile * WIDTH
@@ -108,7 +109,7 @@ def _backward(
     d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = d_J.shape
-    hold, block, fine, _, _, r, layers, plain, table, fractions = plan
+    hold, _, fine, _, _, r, layers, plain, table, fractions = plan
     cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
     error = np.empty(cells * WIDTH, x.dtype)
     sources = np.full((1 + cells) * WIDTH, FLOOR, x.dtype)  # what the next cycle asks of x
@@ -130,7 +131,7 @@ def _backward(
                 asked = held + load(sources, (1 + i) * WIDTH)
                 store(sources, (1 + i) * WIDTH, FLOOR)
                 value, fast, slow = filtered(asked, fast, slow, response)
-                value *= load(slope, (now + i) * WIDTH)
+                value *= load(slope, (now + (i if layer >= 0 else step * hold)) * WIDTH)
                 store(error, i * WIDTH, value)
                 summed += value
                 if fine and layer >= 0:
@@ -143,7 +144,7 @@ def _backward(
                 prefetch(d_J, place - batch)
         if layer >= 0:
             arrays = M[layer], d_M[layer], error, x[(now - cells - 1) * WIDTH :], sources
-            feed_back((plain, table, fractions), fine, block * hold, cells, arrays)
+            feed_back((plain, table, fractions), fine, hold, cells, arrays)
 
 
 @compiled
@@ -153,7 +154,7 @@ def _clear(d_b: Array, d_M: Array) -> None:
 
 
 @compiled
-def _gather(half: int, groups: Array) -> None:
+def _gather(half: Any, groups: Array) -> None:
     """Add one half of each group to the first group."""
     flat = groups.reshape(len(groups), groups[0].size)
     part = slice(half * flat.shape[1] // 2, (half + 1) * flat.shape[1] // 2)

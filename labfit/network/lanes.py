@@ -122,6 +122,24 @@ def total(emit: _Emitter, value: Any) -> Any:
     return emit.call("vector.reduce.fadd", scalar, scalar(0), value[0])
 
 
+@_primitive(lambda *_: types.void)
+def add_totals(emit: _Emitter, array: Any, index: Any, *four: Any) -> Any:
+    """Add the totals of four values to four neighbours in an array, sharing the shuffles."""
+    builder = emit.builder
+
+    def fold(a: Any, b: Any, places: list[int], apart: int) -> Any:
+        masks = (ir.VectorType(INT, len(places))([p + k for p in places]) for k in (0, apart))
+        return builder.fadd(*(builder.shuffle_vector(a, b, mask) for mask in masks))
+
+    a, b, c, d = (fold(value, value, [*range(8)], 8) for value, _ in four)
+    pairs = [0, 2, 8, 10, 4, 6, 12, 14]  # within each half, as the processor shuffles fastest
+    halves = fold(fold(a, b, pairs, 1), fold(c, d, pairs, 1), pairs, 1)
+    totals = fold(halves, halves, [*range(4)], 4)
+    address = builder.bitcast(emit.address(array, index), totals.type.as_pointer())
+    builder.store(builder.fadd(builder.load(address, align=4), totals), address, align=4)
+    return emit.context.get_dummy_value()
+
+
 def _define(instruction: str, *operators: Any) -> None:
     @_primitive(_like)
     def apply(emit: _Emitter, left: Any, right: Any) -> Any:

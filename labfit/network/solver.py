@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from labfit.network import kernels
-from labfit.network.feedback import arms_of
+from labfit.network.feedback import BLOCK_CELLS, arms_of
 from labfit.network.lanes import WIDTH
 from labfit.network.neuron import KINDS
 from labfit.network.signals import Array, Clock, Physics, Signals
-
-BLOCK_CELLS = 64  # of a(t), which then stays in the first-level cache
 
 
 def _response(physics: Physics, cell: float) -> list[float]:
@@ -99,6 +97,8 @@ class Solution:
     It takes over the memory of the one that it `replaces`: fresh pages cost as much as solving.
     """
 
+    _states: Array
+
     def __init__(
         self,
         physics: Physics,
@@ -121,11 +121,9 @@ class Solution:
         J = _padded(signals.J, dtype)
         self._M = np.ascontiguousarray(signals.M, dtype)
         tiles, rows = J.shape[2] // WIDTH, 1 + (clock.cycles + 1) * clock.cells
-        shape = tiles, rows * WIDTH
-        fits = replaces and (replaces._x.shape, replaces._x.dtype) == (shape, dtype)
-        self._states: Array = (
-            replaces._states if replaces and fits else _aligned((2, *shape), dtype)
-        )
+        shape = 2, tiles, rows * WIDTH
+        fits = replaces and (replaces._states.shape, replaces._states.dtype) == (shape, dtype)
+        self._states = replaces._states if replaces and fits else _aligned(shape, dtype)
         self._x, self._slope = self._states
         self._predicted = np.empty((tiles, 0 if measured is None else rows * WIDTH), dtype)
         if measured is not None:

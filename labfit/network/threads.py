@@ -6,20 +6,19 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 import scipy.linalg  # noqa: F401 - loads the BLAS that Numba calls, so that it can be limited
 from threadpoolctl import threadpool_limits
 
+from labfit.compiled import Function
 from labfit.network.signals import Array
 
 # GNU OpenMP spins for milliseconds while it waits for a thread. On a busy computer that thread
 # needs the very core that is spinning, and training becomes fifty times slower.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _Pool:
