@@ -8,21 +8,25 @@ from pathlib import Path
 
 from labfit.errors import LabFitError
 
+File = str | Path  # as a user of the Python API may name one
 
-def check_new(path: Path, *suffixes: str) -> None:
+
+def check_new(name: File, *suffixes: str) -> Path:
     """Refuse a name that cannot be written, before any work is spent on its content."""
+    path = Path(name).expanduser()
     if suffixes and path.suffix.lower() not in suffixes:
         raise LabFitError(f"The name {path} must end in {' or '.join(suffixes)}.")
     if os.path.lexists(path):
         raise LabFitError(f"{path} exists, and LabFit never overwrites a file. Use another name.")
     if not path.parent.is_dir():
         raise LabFitError(f"There is no folder {path.parent}. Create it, or choose another.")
+    return path
 
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """Gives a draft to write, which takes the name `path` once it is on the disk."""
-    check_new(path)
+    path = check_new(path)
     draft = path.with_name(f".draft-{secrets.token_hex(6)}{path.suffix}")
     try:
         yield draft

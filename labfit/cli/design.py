@@ -1,12 +1,11 @@
 """Commands that examine a recipe before it is trained."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 import labfit
-from labfit.cli.terminal import Changes, Data, Json, RecipeName, changes_of, conclude, terminal
+from labfit.cli.terminal import Changes, Data, Json, RecipeName, perform, present
 from labfit.errors import LabFitError
 
 
@@ -27,12 +26,8 @@ def check_gradients(
     recipe: RecipeName, data: Data = None, changes: Changes = None, as_json: Json = False
 ) -> None:
     """Compare every functional derivative with central differences."""
-    with terminal() as control:
-        check = labfit.check_gradients(
-            recipe, data=data, changes=changes_of(changes), control=control
-        )
-    figures = {"max_relative_error": check.max_relative_error, "errors": check.errors}
-    conclude(str(check), figures, as_json)
+    check = perform(labfit.check_gradients, recipe, data=data, changes=changes)
+    present(check, as_json)
     if not check.passed:
         raise LabFitError(check.verdict)
 
@@ -49,14 +44,7 @@ def plan_delays(
     as_json: Json = False,
 ) -> None:
     """Search on the model for the delays that suit a task, and print fibre lengths."""
-    with terminal() as control:
-        plan = labfit.plan_delays(
-            recipe,
-            rig,
-            data=data,
-            trials=trials,
-            steps=steps,
-            changes=changes_of(changes),
-            control=control,
-        )
-    conclude(str(plan), asdict(plan) | {"fibre_lengths": plan.fibre_lengths}, as_json)
+    plan = perform(
+        labfit.plan_delays, recipe, rig, data=data, trials=trials, steps=steps, changes=changes
+    )
+    present(plan, as_json)

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 import labfit
-from labfit.cli.terminal import Data, Json, conclude, terminal
-from labfit.cli.training import RunFile
+from labfit.cli.terminal import Data, Json, RunFile, conclude, perform, present
 
 Out = Annotated[Path, typer.Argument(metavar="OUT.npz|OUT.csv", help="The new file to write.")]
 RigFile = Annotated[
@@ -27,8 +26,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write one recorded shot: t, J, b, M and the measured x."""
-    with terminal() as control:
-        samples = len(labfit.export(run, out, shot, data=data, control=control)["t"])
+    samples = len(perform(labfit.export, run, out, shot, data=data)["t"])
     conclude(f"Wrote {samples:,} samples to {out}.", {"out": str(out), "samples": samples}, as_json)
 
 
@@ -42,10 +40,7 @@ def signals(
     as_json: Json = False,
 ) -> None:
     """Write one shot of test examples in volts, to play by hand."""
-    with terminal() as control:
-        shot = labfit.signals(
-            run, out, rig, examples=examples, phase=phase, data=data, control=control
-        )
+    shot = perform(labfit.signals, run, out, rig, examples=examples, phase=phase, data=data)
     figures = {"samples": len(shot["t"]), "sample_rate": float(shot["sample_rate"])}
     conclude(f"Wrote {len(shot['t']):,} samples to {out}.", {"out": str(out), **figures}, as_json)
 
@@ -59,9 +54,8 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score the trace that the shot from `labfit signals` gave."""
-    with terminal() as control:
-        result = labfit.score(run, trace, rig, examples=examples, data=data, control=control)
-    conclude(str(result), result.as_json(), as_json)
+    result = perform(labfit.score, run, trace, rig, examples=examples, data=data)
+    present(result, as_json)
 
 
 def report(
@@ -74,6 +68,5 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a PDF report."""
-    with terminal() as control:
-        pages = labfit.write_report(runs, out, data=data, baselines=baselines, control=control)
+    pages = perform(labfit.write_report, runs, out, data=data, baselines=baselines)
     conclude(f"Wrote {pages} pages to {out}.", {"out": str(out), "pages": pages}, as_json)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import labfit
-from labfit.cli.terminal import Changes, Data, Json, RecipeName, changes_of, conclude, terminal
+from labfit.cli.terminal import Changes, Data, Json, RecipeName, perform, present
 from labfit.errors import LabFitError
 
 
@@ -31,18 +31,8 @@ def sweep(
     """Train a grid of settings, seeds and rigs. Started again, it skips finished points."""
     from labfit.settings import parse_choices
 
-    with terminal() as control:
-        swept = labfit.sweep(
-            recipe,
-            out,
-            vary=parse_choices(vary or ()),
-            rigs=rig or (),
-            scheduler=scheduler,
-            workers=workers,
-            data=data,
-            changes=changes_of(changes),
-            control=control,
-        )
-    conclude(str(swept), swept.as_json(), as_json)
+    grid = {"vary": parse_choices(vary or ()), "rigs": rig or (), "data": data, "changes": changes}
+    swept = perform(labfit.sweep, recipe, out, scheduler=scheduler, workers=workers, **grid)
+    present(swept, as_json)
     if swept.failures:
         raise LabFitError(f"{len(swept.failures)} of the points failed. The rest are in {out}.")

@@ -1,10 +1,10 @@
 """What all commands share: options, the progress bar and the closing line."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -21,13 +21,8 @@ Changes = Annotated[
 RecipeName = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A recipe file, or a name from `labfit recipes`.")
 ]
+RunFile = Annotated[Path, typer.Argument(metavar="RUN.h5", help="A recorded run.")]
 Data = Annotated[Path | None, typer.Option(help="The data's file or folder.")]
-
-
-def changes_of(assignments: list[str] | None) -> dict[str, object]:
-    from labfit.settings import parse_assignments
-
-    return parse_assignments(assignments or ())
 
 
 @contextmanager
@@ -64,6 +59,20 @@ def terminal() -> Iterator[Control]:
     finally:
         if not bars.disable:
             bars.stop()
+
+
+def perform(work: Callable[..., Any], *arguments: object, **options: Any) -> Any:
+    """Call the Python API under the progress bar. `changes` are as typed after --set."""
+    if "changes" in options:
+        from labfit.settings import parse_assignments
+
+        options["changes"] = parse_assignments(options["changes"] or ())
+    with terminal() as control:
+        return work(*arguments, control=control, **options)
+
+
+def present(result: Any, as_json: bool) -> None:
+    conclude(str(result), result.as_json(), as_json)
 
 
 def conclude(sentence: str, figures: Mapping[str, object], as_json: bool) -> None:

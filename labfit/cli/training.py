@@ -1,17 +1,13 @@
 """Commands that train a network or run a trained one."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import labfit
-from labfit.cli.terminal import Changes, Data, Json, RecipeName, changes_of, conclude, terminal
+from labfit.cli.terminal import Changes, Data, Json, RecipeName, RunFile, conclude, perform, present
 
-if TYPE_CHECKING:
-    from labfit.training.events import Result
-
-RunFile = Annotated[Path, typer.Argument(metavar="RUN.h5", help="A recorded run.")]
 Rig = Annotated[
     str | None,
     typer.Option(help="model, sim:PRESET[:UNIT] or a rig file. Default: the recipe's or run's."),
@@ -32,25 +28,15 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a recipe on a rig, and record the run."""
-    with terminal() as control:
-        result = labfit.train(
-            recipe,
-            rig,
-            data=data,
-            out=out,
-            seed=seed,
-            changes=changes_of(changes),
-            calibration=calibration,
-            control=control,
-        )
-    _conclude(result, as_json)
+    files = {"data": data, "out": out, "calibration": calibration}
+    result = perform(labfit.train, recipe, rig, seed=seed, changes=changes, **files)
+    present(result, as_json)
 
 
 def resume(run: RunFile, rig: Rig = None, data: Data = None, as_json: Json = False) -> None:
     """Go on with a run that was stopped, killed or failed."""
-    with terminal() as control:
-        result = labfit.resume(run, rig, data=data, control=control)
-    _conclude(result, as_json)
+    result = perform(labfit.resume, run, rig, data=data)
+    present(result, as_json)
 
 
 def evaluate(
@@ -62,16 +48,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a run's network on the test split, or on other data."""
-    with terminal() as control:
-        result = labfit.evaluate(
-            run,
-            rig,
-            data=data,
-            changes=changes_of(changes),
-            calibration=calibration,
-            control=control,
-        )
-    _conclude(result, as_json)
+    result = perform(labfit.evaluate, run, rig, data=data, changes=changes, calibration=calibration)
+    present(result, as_json)
 
 
 def predict(
@@ -83,10 +61,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write a run's outputs for new examples."""
-    with terminal() as control:
-        columns = labfit.predict(
-            run, inputs, rig, out=out, calibration=calibration, control=control
-        )
+    columns = perform(labfit.predict, run, inputs, rig, out=out, calibration=calibration)
     rows = len(next(iter(columns.values())))
     conclude(f"Wrote {rows} predictions to {out}.", {"out": str(out), "rows": rows}, as_json)
 
@@ -99,7 +74,3 @@ def discretise(
     """Write the weight matrices of the equivalent N-node network."""
     matrices = labfit.discretise(run, nodes, out=out)
     typer.echo(f"Wrote {', '.join(matrices)} to {out}.")
-
-
-def _conclude(result: "Result", as_json: bool) -> None:
-    conclude(str(result), result.as_json(), as_json)

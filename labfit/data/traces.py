@@ -12,7 +12,7 @@ from labfit.data.layout import NUMBER, Row, cell, number
 from labfit.data.sheet import Sheet, key
 from labfit.data.source import Array
 from labfit.errors import LabFitError
-from labfit.files import new_file
+from labfit.files import check_new, new_file
 
 TIME = re.compile(r"(t|x|times?|x-axis|seconds?|sequence)(\b|_).*")
 COUNTER = re.compile(r"(sequence|index|samples?|points?|n|nr|no)\b.*")
@@ -36,8 +36,7 @@ def read_trace(path: Path) -> tuple[Array, Array]:
 
 
 def import_trace(path: Path, out: Path) -> tuple[Array, Array]:
-    if out.suffix.lower() != ".npz":
-        raise LabFitError(f"A trace is saved as NPZ. Name the output {out.stem}.npz.")
+    check_new(out, ".npz")
     t, volts = read_trace(path)
     with new_file(out) as draft, draft.open("xb") as file:
         np.savez(file, t=t, volts=volts)

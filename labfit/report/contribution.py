@@ -1,13 +1,21 @@
 """What the optics contributed: a run's result beside what the task allows without them."""
 
+import hashlib
 import math
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
 
+from labfit.data.dataset import Dataset
+from labfit.data.source import checksum
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
+from labfit.files import File, new_file
+from labfit.folders import folder
 from labfit.report import plots
 from labfit.report.document import Document
 from labfit.training import baselines
-from labfit.training.trained import File, Trained
+from labfit.training.trained import Trained
 
 VERDICTS = {
     "This run": "This run scores better than what it is compared with.",
@@ -25,66 +33,73 @@ def verdict(scores: dict[str, float], metric: str, error: float) -> str:
     return VERDICTS[best]
 
 
-class Contribution:
-    """Trains each baseline once, however many runs share it."""
+def contribution(
+    page: Document, trained: Trained, data: File | None, wanted: bool, control: Control
+) -> None:
+    metric, result = trained.run.header.metric, trained.run.result
+    page.heading("What the optics contributed", room=2.4)
+    if not result:
+        page.text("The run has not finished, so there is no result to compare.")
+        return
+    if not wanted:
+        page.text("The comparison was left out on request.")
+        return
+    own = result[f"test_{metric}"]
+    try:
+        dataset = trained.training_data(data)
+        scores = {"This run": own} | _baselines(trained, dataset, control)
+    except Stopped:
+        raise
+    except LabFitError as cause:
+        page.text(text := f"A comparison is missing, because it has to be trained. {cause}")
+        control.emit(Notice(f"{trained.run.path}: {text}", warning=True))
+        return
+    notes, error, count = _methods(trained, dataset), 0.0, len(dataset.test)
+    if metric == "accuracy":
+        error = math.sqrt(max(own * (1 - own), 1 / count) / count)
+        notes += f" On {count:,} test examples, this run's standard error is {error:.2g}."
+    plots.bars(page, scores, metric)
+    page.text(verdict(scores, metric, error), weight="bold")
+    page.text(notes)
 
-    def __init__(self, data: File | None, wanted: bool, control: Control) -> None:
-        self.data, self.wanted, self.control = data, wanted, control
-        self._scores: dict[str, float] = {}
 
-    def write(self, page: Document, trained: Trained) -> None:
-        metric, result = trained.run.header.metric, trained.run.result
-        page.heading("What the optics contributed", room=2.4)
-        if not result:
-            page.text("The run has not finished, so there is no result to compare.")
-            return
-        scores = {"This run": result[f"test_{metric}"]}
-        notes: list[str] = []
-        error = 0.0
-        try:
-            if self.wanted:
-                error = self._compare(trained, scores, notes)
-            else:
-                notes.append("The comparison was left out on request.")
-        except Stopped:
-            raise
-        except LabFitError as cause:
-            notes.append(f"A comparison is missing, because it has to be trained. {cause}")
-            self.control.emit(Notice(f"{trained.run.path}: {notes[-1]}", warning=True))
-        if len(scores) > 1:
-            plots.bars(page, scores, metric)
-            page.text(verdict(scores, metric, error), weight="bold")
-        page.text(" ".join(notes))
-
-    def _compare(self, trained: Trained, scores: dict[str, float], notes: list[str]) -> float:
-        """Adds to `scores` and `notes`, and returns the run's standard error or 0."""
-        dataset, network = trained.training_data(self.data), trained.recipe.network
-        data = trained.run.header.schema + trained.recipe.data.to_toml()
-        if network.has_loop:
-            recipe = baselines.without_feedback(trained.recipe)
-            if (key := data + recipe.to_toml()) not in self._scores:
-                self._scores[key] = baselines.model_score(recipe, dataset, self.control)
-            scores["Without feedback"] = self._scores[key]
-            notes.append(
-                "“Without feedback” is the same recipe and seed, trained on the model with every "
-                "weight M at zero"
-                + ("." if network.recurrent else " and read out from the first clock cycle.")
-            )
-        else:
-            notes.append("This network has no loop: all of it runs on the host.")
-        if data not in self._scores:
-            self._scores[data] = baselines.linear_score(dataset, self.control)
-        scores["Linear model"] = self._scores[data]
-        kind = "logistic" if trained.schema.task == "classification" else "ridge"
-        lags = baselines.lags_of(dataset)
-        notes.append(
-            f"The linear model is {kind} regression on the inputs"
-            + (f" of the last {lags} steps" if lags > 1 else "")
-            + ", with its penalty chosen on the validation split."
+def _baselines(trained: Trained, dataset: Dataset, control: Control) -> dict[str, float]:
+    """The network without feedback trains in full: a shorter run would flatter the optics."""
+    scores, settings = {}, trained.recipe.data
+    data = trained.run.header.schema + settings.model_dump_json(exclude={"path"})
+    data += checksum([dataset.test.inputs])  # the schema of a built-in set has no checksum
+    if trained.recipe.network.has_loop:
+        recipe = baselines.without_feedback(trained.recipe)
+        key = data + recipe.model_dump_json(include={"seed", "network", "training"})
+        scores["Without feedback"] = _kept(
+            key, lambda: baselines.model_score(recipe, dataset, control)
         )
-        if trained.schema.task != "classification":
-            return 0
-        count, score = len(dataset.test), scores["This run"]
-        error = math.sqrt(max(score * (1 - score), 1 / count) / count)
-        notes.append(f"On {count:,} test examples, this run's standard error is {error:.2g}.")
-        return error
+    return scores | {"Linear model": _kept(data, lambda: baselines.linear_score(dataset, control))}
+
+
+def _kept(key: str, train: Callable[[], float]) -> float:
+    """A score from the user's cache, so that runs and reports which share it train it once."""
+    name = hashlib.sha256((version("labfit-loop") + key).encode()).hexdigest()
+    with suppress(OSError, ValueError):
+        return float((folder("baselines", cache=True) / name).read_text())
+    score = train()
+    with suppress(OSError, LabFitError), new_file(folder("baselines", cache=True) / name) as draft:
+        draft.write_text(repr(score))
+    return score
+
+
+def _methods(trained: Trained, dataset: Dataset) -> str:
+    network, lags = trained.recipe.network, baselines.lags_of(dataset)
+    first = "This network has no loop: all of it runs on the host."
+    if network.has_loop:
+        first = (
+            "“Without feedback” is the same recipe and seed, trained on the model with every "
+            "weight M at zero"
+            + ("." if network.recurrent else " and read out from the first clock cycle.")
+        )
+    kind = "logistic" if trained.schema.task == "classification" else "ridge"
+    steps = f" of the last {lags} steps" if lags > 1 else ""
+    return (
+        f"{first} The linear model is {kind} regression on the inputs{steps}, with its penalty "
+        "chosen on the validation split."
+    )

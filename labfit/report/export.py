@@ -3,7 +3,6 @@
 import io
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from labfit.data.load import load_test
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
-from labfit.files import check_new
+from labfit.files import File, check_new
 from labfit.network.layers import Pass
 from labfit.network.signals import Array, Physics, Signals
 from labfit.network.solver import respond
@@ -21,7 +20,7 @@ from labfit.rig.alignment import sample_x
 from labfit.rig.events import Shot
 from labfit.rig.frames import shot_signals
 from labfit.rig.settings import RigSettings
-from labfit.training.trained import File, Trained
+from labfit.training.trained import Trained
 from labfit_calibration.calibration import Calibration
 
 
@@ -38,7 +37,7 @@ def export(
     J, b and M hold from `t[i]` to `t[i + 1]`, and x is the value at `t[i]`. A run on `model` has
     no shots, so it gives its first test example, solved on the model.
     """
-    check_new(out := Path(out).expanduser(), *SUFFIXES)
+    out = check_new(out, *SUFFIXES)
     control, record = control or Control(), Run(run)
     if record.header.rig_file or shot is not None:
         chosen, physics = recorded_shot(record, -1 if shot is None else shot)

@@ -10,17 +10,17 @@ import numpy as np
 
 from labfit.errors import LabFitError
 from labfit.events import Control, Progress
-from labfit.files import check_new
+from labfit.files import File, check_new
 from labfit.network.solver import respond
 from labfit.recording.run import Run
 from labfit.report import plots
-from labfit.report.contribution import Contribution
+from labfit.report.contribution import contribution
 from labfit.report.document import GREY, Document, document
 from labfit.report.export import recorded_shot, solved_example
 from labfit.rig.alignment import frames_x
 from labfit.rig.settings import RigSettings
 from labfit.settings import flat, si
-from labfit.training.trained import File, Trained
+from labfit.training.trained import Trained
 
 SIMULATED = "SIMULATED, not measured on a rig"
 LOG_LINES = 40
@@ -38,12 +38,11 @@ def write_report(
 
     The `baselines` are trained now, from each run's data; `data` says where those have moved.
     """
-    check_new(out := Path(out).expanduser(), ".pdf")
+    out = check_new(out, ".pdf")
     control = control or Control()
     every = [Trained(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
     if not every:
         raise LabFitError("A report needs a run. Name at least one.")
-    contribution = Contribution(data, baselines, control)
     with document(out, ", ".join(trained.run.path.name for trained in every)) as page:
         if len(every) > 1:
             _comparison(page, [trained.run for trained in every])
@@ -53,7 +52,7 @@ def write_report(
             name = f"Run {number}: " * (len(every) > 1) + run.path.name
             page.section(name, SIMULATED * run.header.simulated)
             _summary(page, trained)
-            contribution.write(page, trained)
+            contribution(page, trained, data, baselines, control)
             _learning(page, trained)
             _signals(page, trained, data)
             _rig(page, trained)

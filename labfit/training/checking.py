@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from labfit.data.dataset import Schema, Split
 from labfit.data.load import load
 from labfit.data.settings import ONLY_FOR, DataSettings
 from labfit.events import Control, Notice
+from labfit.files import File
 from labfit.network.checking import gradient_errors
 from labfit.network.layers import Pass
 from labfit.network.signals import Array
@@ -43,15 +43,18 @@ class GradientCheck:
             f"{TOLERANCE:g}. The loop may be chaotic: lower network.weight_init."
         )
 
+    def as_json(self) -> dict[str, object]:
+        return {"max_relative_error": self.max_relative_error, "errors": self.errors}
+
     def __str__(self) -> str:
         rows = [f"{name:12}{error:.1e}" for name, error in self.errors.items()]
         return "\n".join([f"{'Weight':12}Relative error", *rows, *[self.verdict] * self.passed])
 
 
 def check_gradients(
-    recipe: str | Path | Recipe,
+    recipe: File | Recipe,
     *,
-    data: str | Path | None = None,
+    data: File | None = None,
     changes: Mapping[str, object] | None = None,
     control: Control | None = None,
 ) -> GradientCheck:

@@ -13,7 +13,7 @@ from labfit.data.windows import tiled
 from labfit.data.write import write_csv
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
-from labfit.files import check_new, new_file
+from labfit.files import File, check_new, new_file
 from labfit.network.conversions import weight_matrices
 from labfit.network.signals import Array
 from labfit.rig.bench import Bench
@@ -21,7 +21,7 @@ from labfit.rig.connect import Rig
 from labfit.training.events import Result
 from labfit.training.learner import metric_of, outputs_of
 from labfit.training.plant import open_plant
-from labfit.training.trained import File, Trained, result_of
+from labfit.training.trained import Trained, result_of
 
 MAX_MATRIX_NODES = 5000
 
@@ -62,7 +62,7 @@ def predict(
     """Named columns of outputs for the examples in a file, also written to the CSV file `out`."""
     control, trained = control or Control(), Trained(run)
     settings, schema = trained.recipe.data, trained.schema
-    source, path = Path(inputs).expanduser(), _new_path(out, ".csv")
+    source, path = Path(inputs).expanduser(), check_new(out, ".csv") if out else None
     examples = read_inputs(source, settings, schema)
     rows, scored = len(examples), 1
     if schema.task == "forecast":  # in windows, as it was tested, so that any length fits a rig
@@ -85,7 +85,7 @@ def predict(
 
 def discretise(run: File, nodes: int | None = None, *, out: File | None = None) -> dict[str, Array]:
     """The weight matrices of a run's step approximation, also written to the NPZ file `out`."""
-    trained, path = Trained(run), _new_path(out, ".npz")
+    trained, path = Trained(run), check_new(out, ".npz") if out else None
     nodes = trained.recipe.network.nodes if nodes is None else nodes
     if not 1 <= nodes <= MAX_MATRIX_NODES:
         raise LabFitError(f"The number of nodes must be from 1 to {MAX_MATRIX_NODES:,}.")
@@ -94,13 +94,6 @@ def discretise(run: File, nodes: int | None = None, *, out: File | None = None) 
         with new_file(path) as draft:
             np.savez(draft, allow_pickle=False, **matrices)
     return matrices
-
-
-def _new_path(out: File | None, suffix: str) -> Path | None:
-    if not out:
-        return None
-    check_new(path := Path(out).expanduser(), suffix)
-    return path
 
 
 def _columns(schema: Schema, outputs: Array) -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 from labfit.data.load import load_test
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
-from labfit.files import check_new
+from labfit.files import File, check_new
 from labfit.network.layers import Pass
 from labfit.network.signals import Array, Signals
 from labfit.network.solver import respond
@@ -19,7 +19,6 @@ from labfit.network.squared import SquaredSine
 from labfit.recording.waveforms import SUFFIXES, write_waveforms
 from labfit.rig.alignment import frames_x
 from labfit.rig.bench import Bench
-from labfit.rig.connect import reach
 from labfit.rig.events import Layout
 from labfit.rig.frames import plan
 from labfit.rig.limits import require_within
@@ -28,11 +27,12 @@ from labfit.rig.transfer import Transfer
 from labfit.settings import si
 from labfit.training.captures import find_shot, read_capture
 from labfit.training.learner import metric_of, outputs_of, score_of, unscaled
-from labfit.training.plant import build, fit_to_rig
-from labfit.training.trained import File, Trained, difference_between
+from labfit.training.plant import build, fit_to_rig, settings_of
+from labfit.training.trained import Trained, difference_between
 
 PHASE_DOUBT = 0.05  # radians
-MISFIT_DOUBT = 0.1  # rms in x: several times a noisy rig's
+MAX_MISFIT = 0.1  # rms in x: several times a noisy rig's
+CLIPPED = 0.01  # share of a trace's points that lie on its highest or its lowest value
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def signals(
     The volts follow the run's rig and calibration, or the nominal values in the file `rig`.
     `phase` is the modulator's error in radians, which the volts then make up for.
     """
-    check_new(out := Path(out).expanduser(), *SUFFIXES)
+    out = check_new(out, *SUFFIXES)
     if not math.isfinite(phase):
         raise LabFitError(f"The phase must be a number of radians, not {phase}.")
     control, hand = control or Control(), ByHand(run, rig, examples, data)
@@ -126,15 +126,23 @@ def score(
     shot = find_shot(channels, hand.signals, hand.layout, hand.transfer, model)
     hand.captured = frames_x(shot)
     misfit, phase = math.sqrt(np.mean((hand.captured - model) ** 2)), shot.reading.error
-    if abs(phase) > PHASE_DOUBT:
-        text = (
-            f"The modulator was {phase:+.2f} rad off. Adjust its bias, or add {phase:+.2f} to the "
-            "--phase of `labfit signals`, and play the shot again."
+    advice = (
+        f"The modulator was {phase:+.2f} rad off. Adjust its bias, or add {phase:+.2f} to the "
+        "--phase of `labfit signals`, and play the shot again."
+    ) * (abs(phase) > PHASE_DOUBT)
+    if not misfit <= MAX_MISFIT:
+        volts = shot.trace.volts()
+        if np.mean((volts == volts.min()) | (volts == volts.max())) > CLIPPED:
+            advice = "It is clipped. Capture it again on a wider vertical range."
+        advice = advice or (
+            "Check each channel's volts and cable, and the rig file's Vπ, gains and delays."
         )
-        control.emit(Notice(text, warning=True))
-    elif misfit > MISFIT_DOUBT:
-        text = "The trace is far from the model. Check it for clipping, and each channel's volts."
-        control.emit(Notice(text, warning=True))
+        raise LabFitError(
+            f"The trace is too far from the model to be scored: it misses x by {misfit:.2f} rms, "
+            f"and the limit is {MAX_MISFIT}. {advice}"
+        )
+    if advice:
+        control.emit(Notice(advice, warning=True))
     path, batch = hand.trained.run.path, hand.signals.batch
     return Score(path, hand.metric, hand.assess(), hand.expected, batch, phase, misfit)
 
@@ -195,10 +203,7 @@ class ByHand:
 
 
 def _settings(trained: Trained, rig: File | None) -> RigSettings:
-    """No instrument is opened. A run on `model` borrows the ideal simulated bench's values."""
-    if rig and not str(rig).startswith("sim:"):
-        return RigSettings.read(Path(rig).expanduser())
+    """A run on `model` borrows the ideal simulated bench's values."""
     if not rig and trained.run.header.rig_file:
         return RigSettings.from_toml(trained.run.header.rig_file)
-    with reach(rig or "sim:ideal", trained.recipe.nominal()) as reached:
-        return reached.settings
+    return settings_of(rig or "sim:ideal", trained.recipe)

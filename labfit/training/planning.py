@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
-from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -13,13 +12,15 @@ from labfit.data.dataset import Dataset
 from labfit.data.load import load
 from labfit.errors import LabFitError
 from labfit.events import Control, Progress
+from labfit.files import File
 from labfit.network.threads import one_pool
-from labfit.rig.settings import Nominal, RigSettings
+from labfit.rig.connect import Rig
+from labfit.rig.settings import Nominal
 from labfit.settings import as_typed, si
 from labfit.training.budget import check_fit
 from labfit.training.events import Metric, describe
 from labfit.training.learner import metric_of
-from labfit.training.plant import Plant, fit_to_rig
+from labfit.training.plant import Plant, fit_to_rig, settings_of
 from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, phases_of
 
@@ -39,6 +40,9 @@ class Plan:
     @property
     def fibre_lengths(self) -> list[float]:
         return [delay * SPEED_IN_FIBRE for delay in self.delays]
+
+    def as_json(self) -> dict[str, object]:
+        return asdict(self) | {"fibre_lengths": self.fibre_lengths}
 
     def __str__(self) -> str:
         rows = [
@@ -64,10 +68,10 @@ class Plan:
 
 
 def plan_delays(
-    recipe: str | Path | Recipe,
-    rig: str | Path | RigSettings | None = None,
+    recipe: File | Recipe,
+    rig: Rig | None = None,
     *,
-    data: str | Path | None = None,
+    data: File | None = None,
     trials: int = 24,
     steps: int = 2000,
     changes: Mapping[str, object] | None = None,
@@ -81,7 +85,8 @@ def plan_delays(
     if trials < 1:
         raise LabFitError("Planning needs at least one trial.")
     control, chosen = control or Control(), Recipe.resolve(recipe, changes, data)
-    network, loop = chosen.network, _nominal(chosen, rig)
+    network = chosen.network
+    loop = settings_of(rig, chosen).loop if rig and rig != "model" else None
     own = loop.delays if loop else network.physics().delays
     if not (network.has_loop and own and (network.recurrent or network.cycles > 1)):
         raise LabFitError("This network has no feedback, so there are no delays to plan.")
@@ -159,15 +164,3 @@ def _short_run(
         control.check()
         Trainer(dataset, network, plant).run([phase])
     return plant.assess(network, dataset.schema, dataset.validation)[:2]
-
-
-def _nominal(recipe: Recipe, rig: str | Path | RigSettings | None) -> Nominal | None:
-    if rig is None or rig == "model":
-        return None
-    if isinstance(rig, RigSettings):
-        return rig.loop
-    return (
-        recipe.nominal()
-        if str(rig).startswith("sim:")
-        else RigSettings.read(Path(rig).expanduser()).loop
-    )

@@ -19,9 +19,9 @@ from labfit.network.signals import Array, Medium, Physics
 from labfit.network.squared import SquaredSine
 from labfit.network.threads import one_pool
 from labfit.rig.bench import Bench
-from labfit.rig.connect import Rig, connect
+from labfit.rig.connect import Rig, connect, reach
 from labfit.rig.events import Purpose
-from labfit.rig.settings import Nominal
+from labfit.rig.settings import Nominal, RigSettings
 from labfit.settings import si
 from labfit.training.learner import loss_of, metric_of, outputs_of, score_of, unscaled
 from labfit.training.recipe import Recipe
@@ -68,6 +68,16 @@ def fit_to_rig(recipe: Recipe, loop: Nominal) -> tuple[Physics, int]:
     except ValueError as error:
         raise SettingError({"network": f"the rig's {error}."}) from None
     return Physics(loop.response_time, loop.delays, loop.high_pass), round(cells)
+
+
+def settings_of(rig: Rig, recipe: Recipe) -> RigSettings:
+    """Of a rig file, or of a simulated bench built for the recipe. No instrument is opened."""
+    if isinstance(rig, RigSettings):
+        return rig
+    if not str(rig).startswith("sim:"):
+        return RigSettings.read(Path(rig).expanduser())
+    with reach(str(rig), recipe.nominal()) as reached:
+        return reached.settings
 
 
 class Plant:

@@ -8,11 +8,23 @@ from typing import Any
 
 from labfit.data.dataset import Dataset
 from labfit.data.write import write_csv
+from labfit.errors import LabFitError
 from labfit.events import Control
 from labfit.recording.run import Run
 from labfit.rig.bench import Bench
 from labfit.training.recipe import Recipe
 from labfit.training.runs import train
+
+LAST_COLUMNS = ("parameters", "training_shots", "seconds", "run", "error")
+
+
+def check_summary(folder: Path) -> None:
+    """A sweep replaces the summary of an earlier one, but no other file of that name."""
+    table = folder / "summary.csv"
+    if not (table.is_file() and ",".join(LAST_COLUMNS).encode() in table.read_bytes()):
+        for path in table, table.with_suffix(".png"):
+            if path.exists():
+                raise LabFitError(f"{path} is not from a sweep. Move it, or choose another folder.")
 
 
 @dataclass(frozen=True)
@@ -28,9 +40,12 @@ class Point:
     def label(self) -> str:
         return ", ".join([*(f"{key}={value}" for key, value in self.varied.items()), self.rig])
 
-    def train(
-        self, rig: str | Bench, out: Path, dataset: Dataset | None, control: Control | None
-    ) -> None:
+    @property
+    def is_remote(self) -> bool:
+        """Whether a worker may run it, which it may not on a rig file."""
+        return self.rig == "model" or self.rig.startswith("sim:")
+
+    def train(self, rig: str | Bench, out: Path, dataset: Dataset, control: Control | None) -> None:
         options: dict[str, Any] = {"changes": self.changes, "name": self.name, "dataset": dataset}
         train(self.recipe, rig, out=out, control=control, **options)
 
@@ -81,8 +96,7 @@ class Swept:
             | self.results.get(p.label, {})
             for p in self.points
         ]
-        names = [*self.points[0].varied, "rig", "simulated", "validation", key, "parameters"]
-        names += ["training_shots", "seconds", "run", "error"]
+        names = [*self.points[0].varied, "rig", "simulated", "validation", key, *LAST_COLUMNS]
         (folder / "summary.csv").unlink(missing_ok=True)
         write_csv(folder / "summary.csv", {n: [row.get(n, "") for row in rows] for n in names})
         self._plot(folder / "summary.png", key)

@@ -17,7 +17,7 @@ from labfit.data.dataset import Dataset
 from labfit.data.load import load
 from labfit.errors import LabFitError, Remedy, Stopped
 from labfit.events import Control, Notice
-from labfit.files import check_new
+from labfit.files import File, check_new
 from labfit.recording.header import Header
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
@@ -32,7 +32,6 @@ from labfit.training.trained import Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
 from labfit_calibration.calibration import Calibration
 
-File = str | Path
 FEW_TO_TEST = 20
 
 
@@ -60,9 +59,7 @@ def train(
     name = name or ("recipe.toml" if isinstance(recipe, Recipe) else str(recipe))
     changes = dict(changes or {}) | ({} if seed is None else {"seed": seed})
     chosen = Recipe.resolve(recipe, changes, data)
-    path = None if out is False else Path(out).expanduser() if out else new_run_path(Path(), name)
-    if path:
-        check_new(path)
+    path = None if out is False else check_new(out or new_run_path(Path(), name))
     dataset = dataset or load(chosen.data)
     with ExitStack() as stack:
         plant = stack.enter_context(open_plant(chosen, rig or chosen.rig, control))

@@ -3,22 +3,28 @@
 import hashlib
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from labfit.data.dataset import Dataset
 from labfit.data.load import load
+from labfit.data.settings import DataSettings
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice, Progress
+from labfit.files import File
 from labfit.recording.run import Run
 from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
 from labfit.training.cluster import on_cluster
-from labfit.training.points import Point, Swept
+from labfit.training.points import Point, Swept, check_summary
 from labfit.training.recipe import Recipe
-from labfit.training.runs import File, resume
+from labfit.training.runs import resume
 
 MAX_POINTS = 10_000
+Loader = Callable[[DataSettings], Dataset]
 
 
 def sweep(
@@ -40,24 +46,29 @@ def sweep(
     """
     control, folder = control or Control(), Path(out).expanduser()
     base = Recipe.resolve(recipe, changes, data)
-    points = _grid(str(recipe), base, dict(changes or {}), vary or {}, rigs or [base.rig], folder)
+    check_summary(folder)
+    dataset_of = cache(load)
+    grid = str(recipe), base, dict(changes or {}), vary or {}, rigs or [base.rig], folder
+    points = _grid(*grid, dataset_of)
     waiting = [p for p in points if not (p.path.exists() and Run(p.path).result)]
     if skipped := len(points) - len(waiting):
         control.emit(Notice(f"{skipped} of {len(points)} points are finished already."))
-    datasets = {settings: load(settings) for settings in {p.recipe.data for p in waiting}}
     folder.mkdir(parents=True, exist_ok=True)
-    remote = [p for p in waiting if p.rig == "model" or p.rig.startswith("sim:")]
-    outcomes = itertools.chain(
-        on_cluster(remote, datasets, scheduler, workers, control) if remote else (),
-        _on_rigs([p for p in waiting if p not in remote], control),
-    )
+
+    def outcomes() -> Generator[tuple[Point, str], None, None]:
+        if remote := [p for p in waiting if p.is_remote]:
+            datasets = {p.recipe.data: dataset_of(p.recipe.data) for p in remote}
+            yield from on_cluster(remote, datasets, scheduler, workers, control)
+        yield from _on_rigs([p for p in waiting if not p.is_remote], dataset_of, control)
+
     failures = {}
     control.emit(Progress("Sweep", skipped, len(points)))
-    for done, (point, failure) in enumerate(outcomes, skipped + 1):
-        if failure:
-            failures[point.label] = failure
-            control.emit(Notice(f"{point.label} failed: {failure}", warning=True))
-        control.emit(Progress("Sweep", done, len(points)))
+    with closing(outcomes()) as ended:  # so that an error here turns an open rig off at once
+        for done, (point, failure) in enumerate(ended, skipped + 1):
+            if failure:
+                failures[point.label] = failure
+                control.emit(Notice(f"{point.label} failed: {failure}", warning=True))
+            control.emit(Progress("Sweep", done, len(points)))
     swept = Swept(points, failures)
     swept.summarise(folder)
     return swept
@@ -70,44 +81,48 @@ def _grid(
     vary: Mapping[str, Sequence[object]],
     rigs: Sequence[str],
     folder: Path,
+    dataset_of: Loader,
 ) -> list[Point]:
     """Every point is checked before any runs."""
     axes: list[Sequence[Any]] = [*vary.values(), rigs]
     grid = list(itertools.islice(itertools.product(*axes), MAX_POINTS + 1))
     if not 0 < len(grid) <= MAX_POINTS:
         raise LabFitError(f"A sweep needs from 1 to {MAX_POINTS:,} points. Change --vary.")
-    points = {}
+    points, found = {}, {path.stem.rpartition("-")[2]: path for path in folder.glob("*-*.h5")}
     for *values, rig in grid:
         varied = dict(zip(vary, values, strict=True))
         recipe = Recipe.resolve(base, varied)
-        # The name depends on all settings, so a file is reused only for the very same point.
-        digest = hashlib.sha256((recipe.to_toml() + rig).encode()).hexdigest()[:8]
+        # The name depends on all settings and the data, so only the very same point reuses a file.
+        same = recipe.to_toml() + rig + dataset_of(recipe.data).schema.checksum
+        digest = hashlib.sha256(same.encode()).hexdigest()[:12]
         words = re.sub(r"[^\w.]+", "-", " ".join(map(str, [*values, Path(rig).name])))
-        found = next(folder.glob(f"*-{digest}.h5"), None)
-        path = found or folder / f"{words.strip('-.')[:80]}-{digest}.h5"
+        path = found.get(digest) or folder / f"{words.strip('-.')[:80]}-{digest}.h5"
         points[digest] = Point(name, recipe, changes | varied, varied, rig, path)
     return list(points.values())
 
 
-def _on_rigs(points: list[Point], control: Control) -> Iterator[tuple[Point, str]]:
+def _on_rigs(
+    points: list[Point], dataset_of: Loader, control: Control
+) -> Iterator[tuple[Point, str]]:
     """A rig stays open between its points, to keep the laser warm, until it is at fault."""
     for rig in dict.fromkeys(point.rig for point in points):
         left = [point for point in points if point.rig == rig]
         try:
             with connect(rig, left[0].recipe.nominal(), control) as bench:
                 while left:
-                    failure = ""
+                    point, failure = left[0], ""
                     try:
-                        if left[0].path.exists():
-                            resume(left[0].path, bench, control=control)
+                        if point.path.exists():
+                            resume(point.path, bench, control=control)
                         else:
-                            left[0].train(bench, left[0].path, None, control)
+                            point.train(bench, point.path, dataset_of(point.recipe.data), control)
                     except (Stopped, RigError):
                         raise
                     except LabFitError as error:
                         failure = str(error)
                     yield left.pop(0), failure
-        except Stopped:
-            raise
         except LabFitError as error:
+            # With no point left to fail, it is about turning the outputs off.
+            if isinstance(error, Stopped) or not left:
+                raise
             yield from ((point, str(error)) for point in left)

@@ -15,6 +15,7 @@ from labfit.data.dataset import Dataset, Schema
 from labfit.data.load import load
 from labfit.errors import LabFitError, Remedy, SettingError
 from labfit.events import Notice
+from labfit.files import File
 from labfit.network.chain import Network
 from labfit.network.signals import Array, Physics
 from labfit.recording.run import Run
@@ -25,7 +26,6 @@ from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, group_of, phases_of
 from labfit_calibration.calibration import Calibration
 
-File = str | Path
 # Any other setting of these tables decides what the weights mean, or what they were trained on.
 ADJUSTABLE = {
     "data": ("path", "samples", "washout", "window"),

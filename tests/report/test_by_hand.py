@@ -66,17 +66,22 @@ def test_polarity_is_told_from_bias(trained, tmp_path, polarity):
         return labfit.score(run, save(tmp_path / "scope.csv", t, polarity * volts), examples=6)
 
     assert score(trained("digits", "model", ("network.cycles", 1)), 0).misfit < 0.005
-    assert score(trained("digits", "model"), 3).phase == pytest.approx(-3, abs=0.01)
+    with pytest.raises(LabFitError, match=r"was -(3\.0[01]|2\.99) rad off"):
+        score(trained("digits", "model"), 3)
 
 
 def test_the_advice_on_the_phase_puts_it_right(trained, tmp_path):
     run, told = trained("digits", "model"), []
-    file = save(tmp_path / "off.csv", *play(run, "sim:ideal", tmp_path, examples=6, phase=0.4))
-    off = labfit.score(run, file, examples=6, control=Control([told.append]))
-    assert off.misfit > 0.1
-    assert any("add -0.40" in event.text for event in told if isinstance(event, Notice))
-    again = play(run, "sim:ideal", tmp_path, examples=6, phase=0.4 + off.phase)
-    assert labfit.score(run, save(tmp_path / "right.csv", *again), examples=6).misfit < 0.005
+
+    def score(phase):
+        file = save(tmp_path / "a.csv", *play(run, "sim:ideal", tmp_path, examples=6, phase=phase))
+        return labfit.score(run, file, examples=6, control=Control([told.append]))
+
+    with pytest.raises(LabFitError, match=r"too far from the model.* add -0\.40"):
+        score(0.4)
+    near = score(0.06)
+    assert any("add -0.06" in event.text for event in told if isinstance(event, Notice))
+    assert score(0.06 + near.phase).misfit < 0.005
 
 
 @pytest.mark.parametrize(
@@ -88,8 +93,10 @@ def test_the_advice_on_the_phase_puts_it_right(trained, tmp_path):
         (lambda t, v: (t, 0 * v), None, "does not show"),
         (lambda t, v: (t, v), 47, "--examples"),
         (lambda t, v: (t, v[1:]), None, "needs `t`"),
+        (lambda t, v: (t, v.clip(*np.quantile(v, [0.2, 0.8]))), None, "It is clipped"),
+        (lambda t, v: (t, np.where(t < t.mean(), v, v[::-1])), None, "too far .* Check each"),
     ],
-    ids=["slow", "short", "late", "flat", "other examples", "ragged"],
+    ids=["slow", "short", "late", "flat", "other examples", "ragged", "clipped", "garbled"],
 )
 def test_a_trace_that_cannot_give_the_result_is_refused(
     capture, tmp_path, spoil, examples, message

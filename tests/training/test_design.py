@@ -41,6 +41,11 @@ def test_planning_for_a_rig_keeps_its_fibres_and_finds_a_cycle_that_it_can_play(
     assert cells == round(plan.period * 40e6)
 
 
+def test_planning_refuses_an_unknown_preset():
+    with pytest.raises(labfit.LabFitError, match="bnech"):
+        labfit.plan_delays("digits", "sim:bnech")
+
+
 def test_cycle_must_be_whole_samples_on_a_rig():
     with pytest.raises(labfit.LabFitError, match=r"network.node_time: .* whole number"):
         fit_to_rig(Recipe.find("digits"), Nominal(sample_rate=33.333e6))
