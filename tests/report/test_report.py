@@ -5,8 +5,10 @@ from pypdf import PdfReader
 
 import labfit
 from labfit.data.dataset import Dataset, Schema, Split
+from labfit.data.load import load
 from labfit.errors import Stopped
 from labfit.events import Control, Progress
+from labfit.training import baselines
 from labfit.training.baselines import linear_score, model_score, without_feedback
 from labfit.training.trained import Trained
 
@@ -75,6 +77,21 @@ def test_users_text_stays_plain(own_table, tmp_path):
         assert words in text
 
 
+def test_a_baseline_is_trained_once_for_each_recipe(own_table, tmp_path):
+    def report(name, run):
+        events = []
+        (folder := tmp_path / name).mkdir()
+        pages = pages_of(run, folder, control=Control([events.append]))
+        return pages, {event.stage for event in events} - {"Writing the report"}
+
+    pages, stages = report("first", own_table)
+    assert stages == {"Training without feedback", "Fitting a linear model"}
+    assert report("second", own_table) == (pages, set())
+    options = {"data": tmp_path / "table.csv", "changes": {"training.steps": 20}}
+    other = labfit.train("table", "model", out=tmp_path / "other.h5", **options).run
+    assert report("third", other)[1] == {"Training without feedback"}
+
+
 def test_missing_data_are_named_and_moved_data_are_used(own_table, tmp_path):
     (moved := tmp_path / "moved").mkdir()
     (tmp_path / "table.csv").rename(moved / "table.csv")
@@ -119,6 +136,25 @@ def test_the_linear_model_parts_what_a_line_can(classes):
     split = Split(labels.astype("f4")[:, None, None], np.eye(3, dtype="f4")[labels][:, None])
     schema = Schema(task="classification", inputs=1, outputs=3)
     assert linear_score(Dataset(schema, split, split, split), Control()) == 1
+
+
+@pytest.mark.parametrize("whitened", [1000, 0])
+def test_the_logistic_fit_is_that_of_scikit_learn(monkeypatch, whitened):
+    from sklearn.linear_model import LogisticRegression
+
+    monkeypatch.setattr(baselines, "MAX_FEATURES", whitened)
+    train = load(labfit.Recipe.find("digits").data).train
+    x, y = train.inputs[:, 0], train.targets[:, 0]
+    _, (weights, _) = baselines._logistic(x, y, (100, 10))
+    peer = LogisticRegression(C=1 / 10, tol=1e-8).fit(x.astype(float), y.argmax(1))
+    np.testing.assert_allclose(weights, peer.coef_, atol=0.01)
+
+
+def test_a_long_series_is_thinned_but_keeps_every_step():
+    train = load(labfit.Recipe.find("narma10").data).train
+    x, y = baselines._rows(baselines._thinned(train, 50), 50)
+    assert x.nbytes < 50e6
+    assert np.isin(train.targets[:-60, 0], y).all()
 
 
 def test_axes_of_a_quantity_that_barely_varies_have_short_labels(tmp_path):
