@@ -1,15 +1,19 @@
 import csv
 import json
+import pickle
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
 
 import labfit
+from labfit.data.load import load
 from labfit.events import Control, Notice, Progress
+from labfit.rig.connect import connect
+from labfit.rig.errors import RigError
 from labfit.settings import parse_choices
 from labfit_sim.serve import Server
 
@@ -91,6 +95,66 @@ def test_points_on_a_rig_file_run_here_in_turn(tmp_path):
     first, second = swept.as_json()["runs"]
     assert min(first["test_accuracy"], second["test_accuracy"]) > 0.9
     assert second["calibration_shots"] < first["calibration_shots"]
+
+
+@pytest.fixture
+def on_a_rig(monkeypatch, tmp_path):
+    """A sweep of one short point on a stand-in for a rig file, and whether that is open."""
+    state = {"open": False, "stuck": False}
+
+    @contextmanager
+    def stand_in(rig, nominal, control):
+        try:
+            with connect("sim:ideal", nominal, control) as bench:
+                state["open"] = True
+                yield bench
+        finally:
+            state["open"] = False
+        if state["stuck"]:
+            raise RigError("The laser may be on.")
+
+    def sweep(seed=0, **options):
+        np.save(data := tmp_path / "table.npy", np.random.default_rng(seed).normal(size=(40, 3)))
+        options["changes"] = {"training.steps": 1, "in_loop.shots": 0, "in_loop.calibrate": False}
+        return labfit.sweep("table", tmp_path / "out", rigs=["rig.toml"], data=data, **options)
+
+    monkeypatch.setattr("labfit.training.sweep.connect", stand_in)
+    return sweep, state
+
+
+def test_changed_data_do_not_reuse_a_point(on_a_rig):
+    first, same, changed = (on_a_rig[0](seed).as_json()["runs"] for seed in (0, 0, 1))
+    assert first == same
+    assert first[0]["run"] != changed[0]["run"]
+
+
+def test_a_rig_that_stays_on_after_the_last_point_is_reported(on_a_rig):
+    sweep, state = on_a_rig
+    state["stuck"] = True
+    with pytest.raises(RigError, match="may be on"):
+        sweep()
+
+
+def test_an_error_between_points_closes_the_rig(on_a_rig):
+    sweep, state = on_a_rig
+    control = Control([lambda event: event == Progress("Sweep", 1, 1) and 1 / 0])
+    with pytest.raises(ZeroDivisionError) as held:  # as a notebook holds a traceback
+        sweep(control=control)
+    assert held.traceback and not state["open"]
+
+
+@pytest.mark.parametrize("name", ["summary.csv", "summary.png"])
+def test_a_summary_of_the_users_own_is_kept(tmp_path, name):
+    (tmp_path / name).write_text("precious")
+    with pytest.raises(labfit.LabFitError, match="not from a sweep"):
+        labfit.sweep("digits", tmp_path)
+
+
+def test_a_series_travels_without_its_overlapping_windows():
+    train = load(labfit.Recipe.find("narma10").data).train
+    assert len(sent := pickle.dumps(train)) < 1e6
+    assert np.array_equal(pickle.loads(sent).inputs, train.inputs)
+    assert np.array_equal(pickle.loads(sent).targets, train.targets)
 
 
 def test_bad_point_is_refused_before_any_runs(tmp_path):
