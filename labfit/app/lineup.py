@@ -1,7 +1,10 @@
 """The queue of runs as it is kept on disk."""
 
+from contextlib import suppress
+from itertools import count
 from typing import Literal
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from labfit.errors import LabFitError
@@ -28,23 +31,36 @@ class Item(BaseModel):
 ITEMS = TypeAdapter(list[Item])
 
 
-def load_items() -> list[Item]:
-    path = folder("app") / "queue.json"
-    try:
-        items = ITEMS.validate_json(path.read_bytes()) if path.exists() else []
-    except ValidationError:
-        aside = path.rename(new_run_path(path.parent, "queue").with_suffix(".damaged"))
-        raise LabFitError(
-            f"The queue was damaged, and is now in {aside}. Add its runs again."
-        ) from None
-    for item in items:
-        if item.state == "running":
-            item.state, item.outcome = "interrupted", "LabFit ended during this run."
-    return items
+class QueueFile:
+    """The first that no open window holds, so that two never overwrite each other's runs."""
 
+    def __init__(self) -> None:
+        for number in count(1):
+            self.path = folder("app") / f"queue-{number}.json"
+            self._lock = FileLock(folder("locks") / self.path.stem, timeout=0)
+            with suppress(Timeout):
+                self._lock.acquire()
+                return
 
-def save_items(items: list[Item]) -> None:
-    """In one step, so that a crash leaves the old queue or the new one."""
-    draft = folder("app") / "queue.draft"
-    draft.write_bytes(ITEMS.dump_json(items, indent=1))
-    draft.replace(draft.with_suffix(".json"))
+    def release(self) -> None:
+        self._lock.release()
+
+    def load(self) -> list[Item]:
+        path = self.path
+        try:
+            items = ITEMS.validate_json(path.read_bytes()) if path.exists() else []
+        except ValidationError:
+            aside = path.rename(new_run_path(path.parent, "queue").with_suffix(".damaged"))
+            raise LabFitError(
+                f"The queue was damaged, and is now in {aside}. Add its runs again."
+            ) from None
+        for item in items:
+            if item.state == "running":
+                item.state, item.outcome = "interrupted", "LabFit ended during this run."
+        return items
+
+    def save(self, items: list[Item]) -> None:
+        """In one step, so that a crash leaves the old queue or the new one."""
+        draft = self.path.with_suffix(".draft")
+        draft.write_bytes(ITEMS.dump_json(items, indent=1))
+        draft.replace(self.path)

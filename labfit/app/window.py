@@ -152,6 +152,7 @@ class Window(QMainWindow):
             else:
                 session.discard(at_stake, self.leave)
             return
+        self.queue.file.release()
         session.memory.set("layout/window", self.saveGeometry())
         session.memory.set("layout/panel", self.panel.title)
         for splitter in self.findChildren(QSplitter):

@@ -62,7 +62,7 @@ def digits(settings: DataSettings, known: Schema | None) -> Source:
 def mnist(settings: DataSettings, known: Schema | None) -> Source:
     """MNIST or Fashion-MNIST."""
     if settings.path:
-        place = settings.existing_path("the folder of the four IDX files")
+        place = settings.existing_path()
         place = place if place.is_dir() else place.parent
     else:
         place = _download(settings.kind)

@@ -21,9 +21,22 @@ Kind = Literal[
     "signals",
 ]
 SIGNALS = ("antiderivative", "ecg200", "signals")
+# What `path` names. Without one, the IDX files are downloaded.
+IDX = "the folder of the four IDX files"
+SHEET = "a CSV, TSV, XLSX or NPZ file"
+UCR = "a UCR-style file or its folder, or a folder of class folders"
+PATHS = {
+    "mnist": IDX,
+    "fashion-mnist": IDX,
+    "santafe": "laser.txt or its folder",
+    "ecg200": UCR,
+    "table": SHEET,
+    "series": SHEET,
+    "signals": UCR,
+}
 # A setting that a kind would ignore is refused, so that nobody believes it had an effect.
 ONLY_FOR = {
-    "path": ("mnist", "fashion-mnist", "santafe", "ecg200", "table", "series", "signals"),
+    "path": tuple(PATHS),
     "target": ("table", "series", "signals"),
     "columns": ("table", "series", "signals"),
     "task": ("table",),
@@ -86,10 +99,13 @@ class DataSettings(Settings):
                 raise ValueError(f"{key} is for {', '.join(kinds)}; leave it out for {self.kind}")
         return self
 
-    def existing_path(self, what: str) -> Path:
-        """The path, for a kind that needs one. `what` says what it should name."""
+    @property
+    def needs_path(self) -> bool:
+        return bool(self.path) or PATHS.get(self.kind, IDX) != IDX
+
+    def existing_path(self) -> Path:
         path = self.path and self.path.expanduser()
         if path is None or not path.exists():
             cause = f"{path} does not exist" if path else f"{self.kind} needs data"
-            raise SettingError({"data.path": f"{cause}. Name {what} {Remedy.DATA}."})
+            raise SettingError({"data.path": f"{cause}. Name {PATHS[self.kind]} {Remedy.DATA}."})
         return path

@@ -36,7 +36,7 @@ DEFAULT_SAMPLES, SPECTRUM_SAMPLES = 1000, 128
 
 
 def signals(settings: DataSettings, known: Schema | None) -> Source:
-    path = settings.existing_path("a UCR-style file or its folder, or a folder of class folders")
+    path = settings.existing_path()
     train, test = _own_split(path, "train"), _own_split(path, "test")
     if train and test:
         first, held_out = _read(train, settings), _read(test, settings)

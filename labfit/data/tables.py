@@ -72,7 +72,7 @@ def series(settings: DataSettings, known: Schema | None) -> Source:
 
 
 def santafe(settings: DataSettings, known: Schema | None) -> Source:
-    path = settings.existing_path("laser.txt or its folder")
+    path = settings.existing_path()
     sheet = read_sheet(path / "laser.txt" if path.is_dir() else path)
     values = sheet.matrix(sheet.columns)[:5000]
     if values.shape != (5000, 1):
@@ -127,7 +127,7 @@ def _check_order(sheet: Sheet) -> None:
 
 
 def _open(settings: DataSettings, known: Schema | None) -> tuple[Sheet, int]:
-    sheet = read_sheet(settings.existing_path("a CSV, TSV, XLSX or NPZ file"))
+    sheet = read_sheet(settings.existing_path())
     columns.check_rows(sheet)
     name = known.target if known else settings.target
     target = sheet.find([name])[0] if name else sheet.columns[-1]

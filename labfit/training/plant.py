@@ -108,7 +108,7 @@ class Plant:
         if settings.calibrate or given:
             calibration = obtain(self.bench, given)
             self._calibration_shots = calibration.shots
-        self.rig = TrackedRig(self.bench, calibration, settings.track_drift and bool(calibration))
+        self.rig = TrackedRig(self.bench, calibration, settings.track_drift)
 
     def calibration_file(self, name: str | Path | None) -> Path | None:
         """Refuses a file that cannot be used, while the outputs are still off."""

@@ -6,6 +6,7 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QFileDialog, QMessageBox, QToolButton
 
 from labfit.app.window import Window
+from labfit.folders import folder
 from labfit.rig.settings import Nominal
 from labfit_sim.serve import Server
 
@@ -25,6 +26,12 @@ class Operator:
         self.window.resize(1366, 728)
         self.window.show()
         self.window.activateWindow()
+
+    def queue_a_failure(self):
+        (path := folder("data") / "empty.csv").write_text("")
+        self.session.choose_recipe("table")
+        self.type(self.window.design, {"data.path": path})
+        self.click(self.window.queue, "Add")
 
     def quit(self):
         self.window.leave()

@@ -154,8 +154,7 @@ def test_values_set_by_hand_are_neither_lost_nor_used_unrecorded(operator):
 def test_a_hold_is_taken_back_and_the_queue_ends_by_naming_failures(operator):
     queue = operator.window.queue
     operator.session.choose_rig("model")
-    operator.session.choose_recipe("table")  # which has no data
-    operator.click(queue, "Add")
+    operator.queue_a_failure()
     operator.session.choose_recipe("digits")
     operator.shrink()
     operator.click(queue, "Add")

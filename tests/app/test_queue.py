@@ -1,4 +1,4 @@
-from labfit.app.lineup import load_items, save_items
+from labfit.app.lineup import QueueFile
 from labfit.folders import folder
 from labfit.recording.run import Run
 
@@ -13,15 +13,17 @@ def test_the_queue_is_reordered_survives_a_restart_and_passes_a_failure(operator
     for seed in 1, 2:
         operator.type(operator.window.design, {"seed": seed})
         operator.click(operator.window.queue, "Add")
-    operator.session.choose_recipe("table")  # which has no data
+    operator.session.choose_recipe("table")
     operator.click(operator.window.queue, "Add")
+    assert "needs data" in operator.error and "--data" not in operator.error
+    operator.queue_a_failure()
     operator.click(operator.window.queue, "Move up")
     operator.restart()
     queue = operator.window.queue
     assert [item.name for item in queue.items] == ["digits", "table", "digits"]
     operator.do(queue, "Run queue")
     assert states(operator) == ["finished", "failed", "finished"]
-    assert "needs data" in queue.items[1].outcome and "--data" not in queue.items[1].outcome
+    assert "empty.csv" in queue.items[1].outcome
     assert [Run(queue.items[k].run).header.seed for k in (0, 2)] == [1, 2]
 
 
@@ -52,11 +54,11 @@ def test_stop_halts_the_queue_and_an_interrupted_run_resumes_in_its_file(operato
     operator.click(operator.window.queue, "Run queue")
     operator.wait(lambda: operator.window.train.shots)
     operator.session.pause(True)
-    as_if_killed = load_items()
+    as_if_killed = operator.window.queue.file.load()
     operator.do(operator.window, "STOP")
     assert states(operator) == ["stopped", "waiting"]
 
-    save_items(as_if_killed)
+    operator.window.queue.file.save(as_if_killed)
     operator.restart()
     queue = operator.window.queue
     assert states(operator) == ["interrupted", "waiting"]
@@ -67,8 +69,17 @@ def test_stop_halts_the_queue_and_an_interrupted_run_resumes_in_its_file(operato
     assert Run(as_if_killed[0].run).status == "finished"
 
 
+def test_a_second_window_has_a_queue_of_its_own(operator):
+    operator.click(operator.window.queue, "Add")
+    second = QueueFile()
+    assert second.load() == []
+    second.save([])
+    operator.restart()
+    assert states(operator) == ["waiting"]
+
+
 def test_a_damaged_queue_is_kept_aside(operator):
-    (folder("app") / "queue.json").write_text("[{")
+    operator.window.queue.file.path.write_text("[{")
     operator.restart()
     assert "damaged" in operator.error
     assert [path.read_text() for path in folder("app").glob("*.damaged")] == ["[{"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from labfit.app import running
 from labfit.app.archive import edits, score_name, score_text
 from labfit.app.choosers import recipe_chooser, rig_chooser
-from labfit.app.lineup import Item, State, load_items, save_items
+from labfit.app.lineup import Item, QueueFile, State
 from labfit.app.panels.panel import Panel
 from labfit.app.running import Begun
 from labfit.app.sentences import sentence
@@ -35,6 +35,7 @@ class QueuePanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.items: list[Item] = []
+        self.file = QueueFile()
         self.going = False
         self._current: Item | None = None
         self.table = Table(HEADINGS, EMPTY)
@@ -65,13 +66,16 @@ class QueuePanel(Panel):
         session.stopping.connect(self._hold)
 
     def restore(self) -> None:
-        self.items = load_items()
+        self.items = self.file.load()
         self._show()
 
     def add(self) -> None:
         session = self.session
         name, recipe, rig = session.recipe_name, session.ready_recipe(), session.rig
-        text = recipe.with_data(recipe.data.path).to_toml()
+        whole = recipe.with_data(recipe.data.path)
+        if whole.data.needs_path:
+            whole.data.existing_path()  # refused now, and not in the night
+        text = whole.to_toml()
 
         def append() -> None:
             self.items.append(Item(name=name, recipe=text, rig=rig, changes=edits(name, recipe)))
@@ -183,7 +187,7 @@ class QueuePanel(Panel):
 
     def _keep(self, select: Item | None = None) -> None:
         self._show(select)
-        save_items(self.items)
+        self.file.save(self.items)
 
     def _show(self, select: Item | None = None) -> None:
         selected = self.table.chosen()
