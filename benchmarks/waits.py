@@ -110,8 +110,15 @@ def commands(name, data, rows):
             lambda: labfit.write_report([run], f"{own}.pdf"),
         ),
     }
+    jobs["report again"] = (
+        ["report", run, "--out", f"again-{name}.pdf"],
+        lambda: labfit.write_report([run], f"again-{own}.pdf"),
+    )
+    # A home for each front, or one would find the baselines that another has trained.
+    command = partial(python, "-m", "labfit", LABFIT_HOME=str(Path("command-home").resolve()))
+    os.environ["LABFIT_HOME"] = str(Path("api-home").resolve())
     figures = {
-        job: {"command": timed(partial(python, "-m", "labfit", *words)), "python": timed(call)}
+        job: {"command": timed(partial(command, *words)), "python": timed(call)}
         for job, (words, call) in jobs.items()
     }
     settings = labfit.Recipe.resolve(name, data=data).data
