@@ -1,5 +1,7 @@
 """Small random distortions of pictures, so that training never sees the same one twice."""
 
+from typing import Any
+
 import numpy as np
 
 from labfit.compiled import kernel
@@ -67,3 +69,39 @@ def _warp(
             upper = padded[i] + right[p] * (padded[i + one] - padded[i])
             lower = padded[i + line] + right[p] * (padded[i + line + one] - padded[i + line])
             result[n, p] = upper + below[p] * (lower - upper)
+
+
+def nudge(
+    images: Values, shape: tuple[int, int], rng: np.random.Generator, share: float, fill: float
+) -> Values:
+    """Move a `share` of the images by one pixel: up, down, left or right."""
+    result = images.reshape(-1, *shape).copy()
+    ways = rng.choice(5, len(images), p=[share / 4] * 4 + [1 - share])
+    turned = result.swapaxes(1, 2)
+    for way, view in enumerate((result, result[:, ::-1], turned, turned[:, ::-1])):
+        moved = np.flatnonzero(ways == way)
+        view[moved, 1:], view[moved, 0] = view[moved, :-1], fill
+    return result.reshape(images.shape)
+
+
+def patch(
+    images: Values, targets: Values, shape: tuple[int, int], rng: np.random.Generator, share: float
+) -> tuple[Values, Values]:
+    """CutMix: a `share` of the images take a rectangle from the image before, and their targets
+    mix in proportion to its area. Its sides are 15% to 65% of the image's.
+    """
+    sides = (rng.uniform(0.15, 0.65, (len(images), 2)) * shape).astype(np.int64)
+    sides *= rng.random((len(images), 1)) < share
+    corners = (rng.random(sides.shape) * (shape - sides + 1)).astype(np.int64)
+    given = np.ascontiguousarray(images, np.float32).reshape(-1, *shape)
+    _paste(given, corners, corners + sides, result := given.copy())
+    areas = (sides.prod(1) / given[0].size).astype(targets.dtype)[:, None, None]
+    return result.reshape(images.shape), targets + areas * (np.roll(targets, 1, 0) - targets)
+
+
+@kernel
+def _paste(images: Values, starts: Any, ends: Any, result: Values) -> None:
+    for n in range(len(images)):
+        for row in range(starts[n, 0], ends[n, 0]):
+            for column in range(starts[n, 1], ends[n, 1]):
+                result[n, row, column] = images[n - 1, row, column]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from labfit.data.augment import distort, nudge, patch
 from labfit.data.dataset import Schema
 from labfit.errors import LabFitError
 from labfit.network.chain import Network
@@ -63,7 +64,6 @@ class Learner:
         self.network, self.settings, self.schema = network, settings, schema
         self.rng = np.random.default_rng([seed, 1])
         self.optimiser = OPTIMISERS[settings.optimiser](network, settings)
-        self._distortion = settings.distortion.model_dump()
         for layer in network.layers:
             if isinstance(layer, Dense):
                 is_first = layer is network.layers[0]
@@ -71,8 +71,9 @@ class Learner:
 
     def step(self, inputs: Array, targets: Array, rate: float) -> tuple[float, Array]:
         """Forward, backward, update and project. Returns the loss and the output activations."""
+        inputs, targets = self._varied(inputs, targets)
         network, targets = self.network, targets.T
-        activations = network.forward(self._varied(inputs), Pass(targets.shape[1], self.rng, True))
+        activations = network.forward(inputs, Pass(targets.shape[1], self.rng, True))
         loss, gradient = loss_of(self.schema, activations, targets, self.settings.label_smoothing)
         if not loss < 1e30:
             raise LabFitError("Training has diverged. Lower training.rate or in_loop.rate.")
@@ -81,15 +82,17 @@ class Learner:
         network.project()
         return loss, activations
 
-    def _varied(self, inputs: Array) -> Array:
-        if self.schema.image and any(self._distortion.values()):
-            from labfit.data.augment import distort
-
+    def _varied(self, inputs: Array, targets: Array) -> tuple[Array, Array]:
+        if shape := self.schema.image:
+            images, how = inputs[:, 0], self.settings.distortion
             blank = -self.schema.input_shift[0] / self.schema.input_scale[0]
-            images = distort(
-                inputs[:, 0], self.schema.image, self.rng, fill=blank, **self._distortion
-            )
+            if any(reach := (how.rotation, how.scale, how.shear, how.shift)):
+                images = distort(images, shape, self.rng, *reach, blank)
+            if how.nudge:
+                images = nudge(images, shape, self.rng, how.nudge, blank)
+            if how.patch:
+                images, targets = patch(images, targets, shape, self.rng, how.patch)
             inputs = images[:, None]
         if noise := self.settings.input_noise:
             inputs = inputs + noise * self.rng.standard_normal(inputs.shape, np.float32)
-        return inputs
+        return inputs, targets

@@ -17,7 +17,7 @@ MAX_BATCH = 65_536
 
 
 class Distortion(Settings):
-    """Random affine changes of training images, each drawn evenly within ± its value."""
+    """Random changes of training images. The first four are drawn evenly within ± their value."""
 
     rotation: float = Field(0, ge=0, le=180)
     """In degrees."""
@@ -27,6 +27,10 @@ class Distortion(Settings):
     """As a slope."""
     shift: float = Field(0, ge=0)
     """In pixels."""
+    nudge: float = Field(0, ge=0, le=1)
+    """Share of the images that move by one whole pixel. Unlike `shift`, this does not blur."""
+    patch: float = Field(0, ge=0, le=1)
+    """Share of the images that get a rectangle of another, and that much of its target (CutMix)."""
 
 
 class Training(Settings):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labfit.data.augment import distort
+from labfit.data.augment import distort, nudge, patch
 
 SHAPE = (21, 31)
 DOWN, ACROSS = (np.indices(SHAPE).reshape(2, -1) - [[10], [15]]).astype(np.float32)
@@ -31,3 +31,22 @@ def test_each_distortion_fills_its_range():
 def test_what_comes_from_outside_is_background():
     ones = np.ones((20, 21 * 31), np.float32)
     assert (distort(ones, SHAPE, np.random.default_rng(0), 0, 0, 0, 1e4, -0.25) == -0.25).all()
+
+
+def test_a_nudge_moves_its_share_by_one_whole_pixel():
+    ramps = np.tile(100 * DOWN + ACROSS, (2000, 1))
+    nudged = nudge(ramps, SHAPE, np.random.default_rng(0), 0.6, np.nan)
+    moves, counts = np.unique(np.nanmax(nudged - ramps, 1), return_counts=True)
+    assert np.array_equal(np.nanmin(nudged - ramps, 1), np.nanmax(nudged - ramps, 1))
+    assert list(moves) == [-100, -1, 0, 1, 100]
+    assert counts / 2000 == pytest.approx([0.15, 0.15, 0.4, 0.15, 0.15], abs=0.03)
+    assert set(np.isnan(nudged).sum(1)) == {0, *SHAPE}
+
+
+def test_a_patch_brings_its_area_of_the_other_target():
+    labels = np.arange(2000, dtype=np.float32) % 2
+    images, targets = np.outer(labels, np.ones_like(DOWN)), np.stack([1 - labels, labels], -1)
+    mixed, shares = patch(images, targets[:, None], SHAPE, np.random.default_rng(0), 0.3)
+    assert shares[:, 0] == pytest.approx(np.c_[1 - mixed.mean(1), mixed.mean(1)], abs=1e-6)
+    assert np.mean(mixed.mean(1) != labels) == pytest.approx(0.3, abs=0.03)
+    assert np.array_equal(images.mean(1), labels)
