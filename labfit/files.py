@@ -9,6 +9,7 @@ from pathlib import Path
 from labfit.errors import LabFitError
 
 File = str | Path  # as a user of the Python API may name one
+HDF5 = (".h5", ".hdf5", ".nxs")
 
 
 def check_new(name: File, *suffixes: str) -> Path:

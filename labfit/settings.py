@@ -214,10 +214,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
 
 def parse_choices(assignments: Iterable[str]) -> dict[str, list[object]]:
     """`["seed=0,1"]` as a list of values for each key. A comma inside brackets stays."""
-    return {
-        key: [parse_value(value.strip()) for value in re.split(r",(?![^\[]*\])", text)]
-        for key, text in map(_split, assignments)
-    }
+    choices: dict[str, list[object]] = {}
+    for key, text in map(_split, assignments):
+        values = re.split(r",(?![^\[]*\])", text)
+        choices.setdefault(key, []).extend(parse_value(value.strip()) for value in values)
+    return choices
 
 
 def _split(assignment: str) -> tuple[str, str]:

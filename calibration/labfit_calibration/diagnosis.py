@@ -46,6 +46,11 @@ def check_channels(rig: RigSettings, effects: Mapping[str, Effect]) -> None:
     if "b" in found:
         raise _swapped("b", "an arm", f"b weights x from {si(found['b'], 's', 3)} earlier")
     if dead := [name for name in effects if name not in live]:
+        if len(dead) > 1 and set(dead) >= set(rig.arms):
+            raise CalibrationError(
+                f"{', '.join(dead)} are all dead, or lost in the noise. Check the laser's current "
+                "and the light that reaches the detector, then the generators and the arms' fibre."
+            )
         raise CalibrationError(
             f"{' and '.join(dead)} {'is' if len(dead) == 1 else 'are'} dead: driving it does not "
             "change x. Check the generator output, its cable, its modulator and its fibre."

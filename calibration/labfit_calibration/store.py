@@ -8,7 +8,7 @@ from pathlib import Path
 
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
-from labfit.files import new_file
+from labfit.files import HDF5, check_new, new_file
 from labfit.folders import folder
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
@@ -51,6 +51,7 @@ def calibrate_to_file(rig: str, nominal: Nominal, out: Path, control: Control) -
     """Open a rig, calibrate it and turn it off. A bad `out` is refused before anything is on."""
     if rig == "model":
         raise LabFitError("The model needs no calibration. Name a rig file, or sim:bench.")
+    check_new(out, *HDF5)
     with new_file(out) as draft, draft.open("xb") as file, connect(rig, nominal, control) as bench:
         calibration = renew(bench)
         calibration.save(file)

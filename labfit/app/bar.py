@@ -10,7 +10,7 @@ from labfit.app.sentences import reworded
 from labfit.app.session import Session
 from labfit.app.widgets import Elided, column, holder, label, row, set_state, tip
 from labfit.events import Event, Notice, Progress
-from labfit.training.preview import is_file
+from labfit.training.plant import is_file
 
 OUTPUTS = {
     "on": ("●  OUTPUTS ON", "The laser, the bias or a generator is on."),

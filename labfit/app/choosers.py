@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QComboBox
 from labfit.app.archive import edits
 from labfit.app.session import Session
 from labfit.app.widgets import tip
-from labfit.training.preview import is_file
+from labfit.training.plant import is_file
 from labfit.training.recipe import built_in
 
 SIMULATED = ("sim:bench", "sim:ideal", "sim:harsh", "model")

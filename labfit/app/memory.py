@@ -8,7 +8,7 @@ import platformdirs
 from PyQt6.QtCore import QSettings
 
 from labfit.folders import folder
-from labfit.training.preview import is_file
+from labfit.training.plant import is_file
 
 RECENT = 10
 

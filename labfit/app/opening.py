@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labfit.errors import LabFitError
+from labfit.files import HDF5
 from labfit.recording.run import Run
 from labfit.rig.settings import RigSettings
 from labfit.settings import MAX_FILE_BYTES
@@ -23,7 +24,7 @@ def open_file(window: "Window", path: Path) -> None:
     session, suffix = window.session, path.suffix.lower()
     if not path.exists():
         raise LabFitError(f"There is no file {path}. Check the name.")
-    if suffix in (".h5", ".hdf5", ".nxs"):
+    if suffix in HDF5:
         _open_recording(window, path)
     elif suffix == ".toml" and _is_rig(path):
         session.switch_rig(path)

@@ -14,7 +14,8 @@ from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
 from labfit.rig.connect import switch_off
 from labfit.rig.settings import RigSettings
-from labfit.training.preview import describe_rig, is_file
+from labfit.training.plant import is_file
+from labfit.training.preview import describe_rig
 from labfit.training.recipe import Recipe, built_in
 
 TICK_MS = 50  # Python also needs this tick to notice a signal

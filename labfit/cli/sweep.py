@@ -35,4 +35,5 @@ def sweep(
     swept = perform(labfit.sweep, recipe, out, scheduler=scheduler, workers=workers, **grid)
     present(swept, as_json)
     if swept.failures:
-        raise LabFitError(f"{len(swept.failures)} of the points failed. The rest are in {out}.")
+        failed = f"{len(swept.failures)} of {len(swept.points)} points failed"
+        raise LabFitError(f"{failed}. {out / 'summary.csv'} has the reasons.")

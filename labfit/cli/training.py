@@ -57,11 +57,14 @@ def predict(
     inputs: Annotated[Path, typer.Argument(metavar="INPUT", help="New examples.")],
     out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where the outputs go.")],
     rig: Rig = None,
+    data: Annotated[
+        Path | None, typer.Option(help="The training data, if moved. Another rig needs them.")
+    ] = None,
     calibration: CalibrationFile = None,
     as_json: Json = False,
 ) -> None:
     """Write a run's outputs for new examples."""
-    columns = perform(labfit.predict, run, inputs, rig, out=out, calibration=calibration)
+    columns = perform(labfit.predict, run, inputs, rig, out=out, data=data, calibration=calibration)
     rows = len(next(iter(columns.values())))
     conclude(f"Wrote {rows} predictions to {out}.", {"out": str(out), "rows": rows}, as_json)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from labfit.data.dataset import Schema
 from labfit.data.settings import DataSettings
-from labfit.data.source import Array, Parts, Source, one_hot, points, split_at_random
+from labfit.data.source import Array, Parts, Source, checksum, one_hot, points, split_at_random
 from labfit.errors import LabFitError, Remedy
 from labfit.folders import folder
 
@@ -74,11 +74,13 @@ def mnist(settings: DataSettings, known: Schema | None) -> Source:
     validation = 5000 if len(train) >= 50_000 else 0.1
     parts = split_at_random(settings, labels, np.arange(len(train), len(labels)), validation)
     names = DIGITS if settings.kind == "mnist" else GARMENTS
-    return _pictures(np.concatenate([train, test]), labels, names, 255, parts)
+    images = np.concatenate([train, test])
+    digest = checksum([images.sum((1, 2), np.uint32), labels])  # a tenth of the time of every pixel
+    return _pictures(images, labels, names, 255, parts, digest)
 
 
 def _pictures(
-    images: Array, labels: Array, names: tuple[str, ...], white: int, parts: Parts
+    images: Array, labels: Array, names: tuple[str, ...], white: int, parts: Parts, digest: str = ""
 ) -> Source:
     _, rows, columns = images.shape
     schema = Schema(
@@ -89,6 +91,7 @@ def _pictures(
         input_points=(points(rows), points(columns)),
         image=(rows, columns),
         input_scale=(white,),
+        checksum=digest,
     )
     inputs = images.reshape(len(images), -1)
     return Source(schema, inputs, one_hot(labels, len(names)), lambda: parts, "centre")

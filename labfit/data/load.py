@@ -27,7 +27,7 @@ READERS = {
 
 
 def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
-    """A run's stored `schema` keeps its scaling and classes; the sample points are the data's."""
+    """A run's stored `schema` keeps its scaling and classes, but not its samples or checksum."""
     source = _read(settings, schema)
     train, validation, test = source.split()
     schema = _adapted(schema, source) if schema else _fit_scaling(source, train)
@@ -42,7 +42,7 @@ def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
 def load_test(settings: DataSettings, schema: Schema) -> Split:
     """The test split of the data that was trained on; of a user's other data, all of it."""
     source = _read(settings, schema)
-    if source.schema.checksum == schema.checksum:
+    if source.schema.checksum == schema.checksum or schema.image:  # IDX files name their own
         rows = source.split()[2]
     else:
         rows = np.arange(settings.washout if schema.task == "forecast" else 0, len(source.inputs))
@@ -79,8 +79,8 @@ def _read(settings: DataSettings, known: Schema | None) -> Source:
 
 
 def _adapted(schema: Schema, source: Source) -> Schema:
-    sampling = {"inputs", "input_points", "image", "samples"}
-    return schema.model_copy(update=source.schema.model_dump(include=sampling))
+    own = {"inputs", "input_points", "image", "samples", "checksum"}
+    return schema.model_copy(update=source.schema.model_dump(include=own))
 
 
 def _fit_scaling(source: Source, rows: Rows) -> Schema:

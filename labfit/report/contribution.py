@@ -7,7 +7,6 @@ from contextlib import suppress
 from importlib.metadata import version
 
 from labfit.data.dataset import Dataset
-from labfit.data.source import checksum
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
 from labfit.files import File, new_file
@@ -67,7 +66,6 @@ def _baselines(trained: Trained, dataset: Dataset, control: Control) -> dict[str
     """The network without feedback trains in full: a shorter run would flatter the optics."""
     scores, settings = {}, trained.recipe.data
     data = trained.run.header.schema + settings.model_dump_json(exclude={"path"})
-    data += checksum([dataset.test.inputs])  # the schema of a built-in set has no checksum
     if trained.recipe.network.has_loop:
         recipe = baselines.without_feedback(trained.recipe)
         key = data + recipe.model_dump_json(include={"seed", "network", "training"})

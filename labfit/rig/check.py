@@ -81,7 +81,8 @@ def check_signals(bench: Bench) -> Iterator[Finding]:
         if not (scale := weight_scale(bench, arm, *drives["J"])):
             text = (
                 f"It does not feed x back after {si(settings.loop.delays[arm], 's')}. Check its "
-                "cable, that it is not swapped with another, its fibre link and loop.delays."
+                "cable, that it is not swapped with another, its fibre link and loop.delays. If "
+                "every arm fails, check the laser's current and loop.response_time."
             )
             yield Finding(f"channel {name}", False, text)
         else:

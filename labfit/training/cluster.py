@@ -34,7 +34,9 @@ def on_cluster(
         place = scheduler or stack.enter_context(_local(workers, len(points)))
         try:
             client = stack.enter_context(distributed.Client(place, timeout=20))
-        except (OSError, ValueError) as error:
+        except ValueError:
+            raise LabFitError(f"{scheduler} is no address. Write it as HOST:PORT.") from None
+        except OSError as error:
             raise LabFitError(f"Cannot join the scheduler at {scheduler}: {error}") from None
         if not client.nthreads():
             control.emit(Notice("The cluster has no workers yet. Waiting for one."))

@@ -56,10 +56,14 @@ def predict(
     rig: Rig | Bench | None = None,
     *,
     out: File | None = None,
+    data: File | None = None,
     calibration: File | None = None,
     control: Control | None = None,
 ) -> dict[str, np.ndarray]:
-    """Named columns of outputs for the examples in a file, also written to the CSV file `out`."""
+    """Named columns of outputs for the examples in a file, also written to the CSV file `out`.
+
+    `data` is where the training data have moved to. Another rig needs them.
+    """
     control, trained = control or Control(), Trained(run)
     settings, schema = trained.recipe.data, trained.schema
     source, path = Path(inputs).expanduser(), check_new(out, ".csv") if out else None
@@ -70,7 +74,7 @@ def predict(
         rows, split = examples.shape[1], tiled(steps, steps, settings.washout, settings.window)
         examples, scored = split.inputs, split.targets.shape[1]
     with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
-        network = trained.on(plant, schema, calibration, None)
+        network = trained.on(plant, schema, calibration, data)
         outputs = outputs_of(schema, plant.infer(network, examples, scored, "Predicting"))
     columns = _columns(schema, outputs.reshape(-1, schema.outputs)[:rows])
     if source.is_dir():

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,8 @@ def build(
 def fit_to_rig(recipe: Recipe, loop: Nominal) -> tuple[Physics, int]:
     """The rig's nominal physics and the samples in a cycle, if it can play this network."""
     network = recipe.network
+    if not network.has_loop:
+        raise LabFitError("This network has no loop for a rig to run. Use the rig `model`.")
     if network.nonlinearity == "tanh" or (network.nonlinearity == "sin2" and loop.high_pass):
         problem = "a rig's modulator gives sin, or sin2 if it is DC-coupled; use the rig `model`."
         raise SettingError({"network.nonlinearity": problem})
@@ -70,13 +73,22 @@ def fit_to_rig(recipe: Recipe, loop: Nominal) -> tuple[Physics, int]:
     return Physics(loop.response_time, loop.delays, loop.high_pass), round(cells)
 
 
+def is_file(rig: str) -> bool:
+    return rig != "model" and not rig.startswith("sim:")
+
+
 def settings_of(rig: Rig, recipe: Recipe) -> RigSettings:
     """Of a rig file, or of a simulated bench built for the recipe. No instrument is opened."""
     if isinstance(rig, RigSettings):
         return rig
     if not str(rig).startswith("sim:"):
         return RigSettings.read(Path(rig).expanduser())
-    with reach(str(rig), recipe.nominal()) as reached:
+    return _simulated(str(rig), recipe.nominal())
+
+
+@lru_cache(maxsize=4)
+def _simulated(rig: str, nominal: Nominal) -> RigSettings:
+    with reach(rig, nominal) as reached:
         return reached.settings
 
 
@@ -178,8 +190,6 @@ def open_plant(recipe: Recipe, rig: Rig | Bench, control: Control) -> Iterator[P
     with one_pool():
         if rig == "model":
             yield Plant(recipe, None, control)
-        elif not recipe.network.has_loop:
-            raise LabFitError("This network has no loop for a rig to run. Use the rig `model`.")
         elif isinstance(rig, Bench):
             with rig.attached(control):
                 yield Plant(recipe, rig, control)

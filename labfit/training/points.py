@@ -12,6 +12,7 @@ from labfit.errors import LabFitError
 from labfit.events import Control
 from labfit.recording.run import Run
 from labfit.rig.bench import Bench
+from labfit.training.plant import is_file
 from labfit.training.recipe import Recipe
 from labfit.training.runs import train
 
@@ -20,6 +21,8 @@ LAST_COLUMNS = ("parameters", "training_shots", "seconds", "run", "error")
 
 def check_summary(folder: Path) -> None:
     """A sweep replaces the summary of an earlier one, but no other file of that name."""
+    if folder.is_file():
+        raise LabFitError(f"{folder} is a file, but a sweep fills a folder. Use another name.")
     table = folder / "summary.csv"
     if not (table.is_file() and ",".join(LAST_COLUMNS).encode() in table.read_bytes()):
         for path in table, table.with_suffix(".png"):
@@ -43,7 +46,7 @@ class Point:
     @property
     def is_remote(self) -> bool:
         """Whether a worker may run it, which it may not on a rig file."""
-        return self.rig == "model" or self.rig.startswith("sim:")
+        return not is_file(self.rig)
 
     def train(self, rig: str | Bench, out: Path, dataset: Dataset, control: Control | None) -> None:
         options: dict[str, Any] = {"changes": self.changes, "name": self.name, "dataset": dataset}

@@ -16,11 +16,11 @@ from labfit.network.chain import Network
 from labfit.network.conversions import weight_matrices
 from labfit.network.layers import Pass
 from labfit.network.signals import Array, Signals
-from labfit.rig.connect import connect, reach
+from labfit.rig.connect import connect
 from labfit.rig.settings import Nominal, RigSettings
 from labfit.training.budget import Budget, budget_of
 from labfit.training.learner import Learner
-from labfit.training.plant import Plant
+from labfit.training.plant import Plant, settings_of
 from labfit.training.recipe import Recipe
 
 MATRIX_NODES = 200
@@ -42,19 +42,9 @@ class Preview:
         return self.host_seconds + self.budget.shots / shot_rate
 
 
-def is_file(rig: str) -> bool:
-    return rig != "model" and not rig.startswith("sim:")
-
-
 def describe_rig(rig: str, recipe: Recipe) -> RigSettings | None:
     """The settings of a simulated bench that is built for this recipe. The model has none."""
-    return None if rig == "model" else _simulated(rig, recipe.nominal())
-
-
-@lru_cache(maxsize=4)
-def _simulated(rig: str, nominal: Nominal) -> RigSettings:
-    with reach(rig, nominal) as reached:
-        return reached.settings
+    return None if rig == "model" else settings_of(rig, recipe)
 
 
 def dataset_of(settings: DataSettings) -> Dataset:

@@ -17,7 +17,7 @@ from labfit.data.dataset import Dataset
 from labfit.data.load import load
 from labfit.errors import LabFitError, Remedy, Stopped
 from labfit.events import Control, Notice
-from labfit.files import File, check_new
+from labfit.files import HDF5, File, check_new
 from labfit.recording.header import Header
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
@@ -59,7 +59,7 @@ def train(
     name = name or ("recipe.toml" if isinstance(recipe, Recipe) else str(recipe))
     changes = dict(changes or {}) | ({} if seed is None else {"seed": seed})
     chosen = Recipe.resolve(recipe, changes, data)
-    path = None if out is False else check_new(out or new_run_path(Path(), name))
+    path = None if out is False else check_new(out or new_run_path(Path(), name), *HDF5)
     dataset = dataset or load(chosen.data)
     with ExitStack() as stack:
         plant = stack.enter_context(open_plant(chosen, rig or chosen.rig, control))

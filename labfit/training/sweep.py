@@ -1,17 +1,11 @@
 """Sweeps: a run for each point of a grid of settings and rigs."""
 
-import hashlib
-import itertools
-import re
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from labfit.data.dataset import Dataset
 from labfit.data.load import load
-from labfit.data.settings import DataSettings
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice, Progress
 from labfit.files import File
@@ -19,12 +13,10 @@ from labfit.recording.run import Run
 from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
 from labfit.training.cluster import on_cluster
+from labfit.training.grid import Loader, grid
 from labfit.training.points import Point, Swept, check_summary
 from labfit.training.recipe import Recipe
 from labfit.training.runs import resume
-
-MAX_POINTS = 10_000
-Loader = Callable[[DataSettings], Dataset]
 
 
 def sweep(
@@ -48,8 +40,7 @@ def sweep(
     base = Recipe.resolve(recipe, changes, data)
     check_summary(folder)
     dataset_of = cache(load)
-    grid = str(recipe), base, dict(changes or {}), vary or {}, rigs or [base.rig], folder
-    points = _grid(*grid, dataset_of)
+    points = grid(str(recipe), base, dict(changes or {}), vary or {}, rigs, folder, dataset_of)
     waiting = [p for p in points if not (p.path.exists() and Run(p.path).result)]
     if skipped := len(points) - len(waiting):
         control.emit(Notice(f"{skipped} of {len(points)} points are finished already."))
@@ -72,33 +63,6 @@ def sweep(
     swept = Swept(points, failures)
     swept.summarise(folder)
     return swept
-
-
-def _grid(
-    name: str,
-    base: Recipe,
-    changes: dict[str, object],
-    vary: Mapping[str, Sequence[object]],
-    rigs: Sequence[str],
-    folder: Path,
-    dataset_of: Loader,
-) -> list[Point]:
-    """Every point is checked before any runs."""
-    axes: list[Sequence[Any]] = [*vary.values(), rigs]
-    grid = list(itertools.islice(itertools.product(*axes), MAX_POINTS + 1))
-    if not 0 < len(grid) <= MAX_POINTS:
-        raise LabFitError(f"A sweep needs from 1 to {MAX_POINTS:,} points. Change --vary.")
-    points, found = {}, {path.stem.rpartition("-")[2]: path for path in folder.glob("*-*.h5")}
-    for *values, rig in grid:
-        varied = dict(zip(vary, values, strict=True))
-        recipe = Recipe.resolve(base, varied)
-        # The name depends on all settings and the data, so only the very same point reuses a file.
-        same = recipe.to_toml() + rig + dataset_of(recipe.data).schema.checksum
-        digest = hashlib.sha256(same.encode()).hexdigest()[:12]
-        words = re.sub(r"[^\w.]+", "-", " ".join(map(str, [*values, Path(rig).name])))
-        path = found.get(digest) or folder / f"{words.strip('-.')[:80]}-{digest}.h5"
-        points[digest] = Point(name, recipe, changes | varied, varied, rig, path)
-    return list(points.values())
 
 
 def _on_rigs(

@@ -51,15 +51,24 @@ def test_senseless_settings_are_refused(values):
         DataSettings.parse(values)
 
 
-def write_idx(folder):
+def write_idx(folder, seed=0):
     folder.mkdir()
-    pictures = np.random.default_rng(0).integers(0, 256, (130, 4, 6), dtype=np.uint8)
+    pictures = np.random.default_rng(seed).integers(0, 256, (130, 4, 6), dtype=np.uint8)
     labels = (np.arange(130) % 10).astype(np.uint8)
     parts = pictures[:100], labels[:100], pictures[100:], labels[100:]
     for name, array in zip(images.FILES, parts, strict=True):
         header = np.array([0x800 + array.ndim, *array.shape], ">u4").tobytes()
         (folder / f"{name}.gz").write_bytes(gzip.compress(header + array.tobytes()))
     return pictures[100:].reshape(30, 1, 24)
+
+
+def test_other_idx_files_are_told_apart_and_scored_on_their_own_test_files(tmp_path):
+    write_idx(tmp_path / "one"), write_idx(tmp_path / "other", seed=1)
+    one, other = (DataSettings(kind="mnist", path=tmp_path / name) for name in ("one", "other"))
+    schema = load(one).schema
+    assert load(one, schema).schema.checksum == schema.checksum
+    assert load(other, schema).schema.checksum != schema.checksum
+    assert len(load_test(other, schema)) == 30
 
 
 def test_idx_files_are_read_gzipped_or_not_and_a_cut_one_is_named(tmp_path):

@@ -106,7 +106,13 @@ def test_another_rig_is_refused_without_the_training_data(tmp_path):
     path = labfit.train(
         "table", "model", data=tmp_path / "train.csv", out=tmp_path / "run.h5", changes=changes
     ).run
-    (tmp_path / "train.csv").unlink()
+    moved, other = (tmp_path / "train.csv").rename(tmp_path / "moved.csv"), tmp_path / "other.csv"
+    np.savetxt(other, np.tile(rows, (4, 1)), delimiter=",", header="a,b,y", comments="")
+    with pytest.raises(labfit.LabFitError, match="not the data"):
+        labfit.evaluate(path, "sim:bench:3", data=other)  # or it would be fitted to its own test
+    with pytest.raises(labfit.LabFitError, match="not the data"):
+        labfit.Trained(path).training_data(other)  # as for resuming, and for a report
+    assert len(labfit.predict(path, tmp_path / "new.csv", "sim:bench:3", data=moved)["y"]) == 20
     assert len(labfit.predict(path, tmp_path / "new.csv")["y"]) == 20
     with pytest.raises(labfit.LabFitError, match="Re-fitting the weights needs the training data"):
         labfit.predict(path, tmp_path / "new.csv", "sim:bench:3")

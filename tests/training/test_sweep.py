@@ -14,7 +14,9 @@ from labfit.data.load import load
 from labfit.events import Control, Notice, Progress
 from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
+from labfit.rig.settings import RigSettings
 from labfit.settings import parse_choices
+from labfit.training.plant import settings_of
 from labfit_sim.serve import Server
 
 QUICK = {"training.steps": 600, "training.validations": 1}
@@ -67,12 +69,12 @@ def test_sweep_survives_a_killed_worker_and_equals_single_runs(cluster, tmp_path
 
 
 def test_failed_point_loses_nothing_and_finished_points_are_skipped(tmp_path):
-    options = {"rigs": ["model", "sim:nonsense"], "changes": QUICK, "workers": 1}
+    options = {"rigs": ["model", "sim:bench:1:laser-off"], "changes": QUICK, "workers": 1}
     first = labfit.sweep("digits", tmp_path, vary={"seed": [0]}, **options)
-    assert list(first.failures) == ["seed=0, sim:nonsense"]
+    assert list(first.failures) == ["seed=0, sim:bench:1:laser-off"]
     rows = list(csv.DictReader((tmp_path / "summary.csv").read_text().splitlines()))
     assert float(rows[0]["test_accuracy"]) > 0.9
-    assert "nonsense" in rows[1]["error"]
+    assert "No light" in rows[1]["error"]
     assert (tmp_path / "summary.png").read_bytes().startswith(b"\x89PNG")
 
     events = []
@@ -116,7 +118,10 @@ def on_a_rig(monkeypatch, tmp_path):
     def sweep(seed=0, **options):
         np.save(data := tmp_path / "table.npy", np.random.default_rng(seed).normal(size=(40, 3)))
         options["changes"] = {"training.steps": 1, "in_loop.shots": 0, "in_loop.calibrate": False}
-        return labfit.sweep("table", tmp_path / "out", rigs=["rig.toml"], data=data, **options)
+        return labfit.sweep("table", tmp_path / "out", rigs=[str(rig)], data=data, **options)
+
+    rig = tmp_path / "rig.toml"
+    rig.write_text(settings_of("sim:ideal", labfit.Recipe.find("table")).to_toml())
 
     monkeypatch.setattr("labfit.training.sweep.connect", stand_in)
     return sweep, state
@@ -126,6 +131,17 @@ def test_changed_data_do_not_reuse_a_point(on_a_rig):
     first, same, changed = (on_a_rig[0](seed).as_json()["runs"] for seed in (0, 0, 1))
     assert first == same
     assert first[0]["run"] != changed[0]["run"]
+
+
+def test_a_changed_rig_file_does_not_reuse_a_point(on_a_rig, tmp_path):
+    first, rig = on_a_rig[0]().points[0].path, tmp_path / "rig.toml"
+    rig.write_text(RigSettings.read(rig).changed({"laser.current": "8 mA"}).to_toml())
+    assert on_a_rig[0]().points[0].path != first
+
+
+def test_a_rig_files_own_values_cannot_be_varied(on_a_rig):
+    with pytest.raises(labfit.LabFitError, match="has its own"):
+        on_a_rig[0](vary={"network.delays": [["6 us"], ["7 us"]]})
 
 
 def test_a_rig_that_stays_on_after_the_last_point_is_reported(on_a_rig):
@@ -157,14 +173,32 @@ def test_a_series_travels_without_its_overlapping_windows():
     assert np.array_equal(pickle.loads(sent).targets, train.targets)
 
 
-def test_bad_point_is_refused_before_any_runs(tmp_path):
-    with pytest.raises(labfit.LabFitError, match=r"network\.nodes"):
-        labfit.sweep("digits", tmp_path / "out", vary={"network.nodes": [100, 0]})
+@pytest.mark.parametrize(
+    ("vary", "cause"),
+    [
+        ({"network.nodes": [100, 0]}, "network.nodes"),
+        ({"network.max_weight": [2, 0]}, "without feedback"),
+        ({"network.nonlinearity": ["sin", "tanh"]}, "modulator gives sin"),
+        ({"network.noise": [0, 0.1]}, "has its own"),
+        ({"rig": ["model", "sim:bnch"]}, "bnch"),
+        ({"rig": ["model", "none.toml"]}, "none.toml"),
+    ],
+)
+def test_bad_point_is_refused_before_any_runs(tmp_path, vary, cause):
+    with pytest.raises(labfit.LabFitError, match=cause):
+        labfit.sweep("digits", tmp_path / "out", vary=vary)
     assert not (tmp_path / "out").exists()
 
 
+def test_scores_of_different_kinds_are_refused(tmp_path):
+    rows = [f"{n * 0.37},{n % 7 * 0.1},{'ab'[n % 2]}" for n in range(60)]
+    (data := tmp_path / "data.csv").write_text("\n".join(["x,y,grade", *rows]))
+    with pytest.raises(labfit.LabFitError, match="accuracy and by nmse"):
+        labfit.sweep("table", tmp_path / "out", vary={"data.target": ["y", "grade"]}, data=data)
+
+
 def test_choices_as_typed():
-    assert parse_choices(["seed=0, 1", "network.delays=[6 us,7us],[9 us]", "a=5 ns,x"]) == {
+    assert parse_choices(["seed=0, 1", "network.delays=[6 us,7us],[9 us]", "a=5 ns", "a=x"]) == {
         "seed": [0, 1],
         "network.delays": [["6 us", "7us"], ["9 us"]],
         "a": ["5 ns", "x"],

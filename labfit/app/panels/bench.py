@@ -23,7 +23,7 @@ from labfit.network.signals import Array
 from labfit.settings import si
 from labfit.training import hands
 from labfit.training.hands import Played
-from labfit.training.preview import is_file
+from labfit.training.plant import is_file
 
 EXAMPLE, TITLE = "One example", "Playing by hand"
 UNITS = {"bias": "V", "laser": "A"}

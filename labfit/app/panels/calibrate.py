@@ -12,7 +12,7 @@ from labfit.app.plots import TIME, Plot, link
 from labfit.app.session import Session
 from labfit.app.widgets import Elided, Table, column, holder, label, row, split, tip
 from labfit.events import Control, Event
-from labfit.training.preview import is_file
+from labfit.training.plant import is_file
 from labfit_calibration import plots, store
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated

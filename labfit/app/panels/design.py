@@ -24,7 +24,8 @@ from labfit.rig.settings import RigSettings
 from labfit.settings import si
 from labfit.training.checking import GradientCheck, check_gradients
 from labfit.training.planning import Plan, plan_delays
-from labfit.training.preview import Preview, is_file, like_rig, preview
+from labfit.training.plant import is_file
+from labfit.training.preview import Preview, like_rig, preview
 from labfit.training.recipe import Recipe
 
 RECIPE_FILES = "Recipes (*.toml)"

@@ -17,7 +17,7 @@ from labfit.errors import Stopped
 from labfit.events import Event
 from labfit.rig.errors import LimitError, RigError
 from labfit.training.events import Result
-from labfit.training.preview import is_file
+from labfit.training.plant import is_file
 from labfit.training.recipe import Recipe
 
 HEADINGS = ("", "Recipe", "Rig", "Changes", "State", "Run file", "Outcome")

@@ -18,7 +18,7 @@ from labfit.events import Control, Event
 from labfit.rig import search
 from labfit.rig.check import Finding, check
 from labfit.rig.settings import Nominal, RigSettings
-from labfit.training.preview import is_file
+from labfit.training.plant import is_file
 
 RIG_FILES = "Rig files (*.toml)"
 ABOUT = {
