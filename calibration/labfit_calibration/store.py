@@ -12,7 +12,7 @@ from labfit.files import HDF5, check_new, new_file
 from labfit.folders import folder
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
-from labfit.rig.errors import BadTrace
+from labfit.rig.errors import BadTrace, LimitError
 from labfit.rig.player import Player
 from labfit.rig.settings import Nominal
 from labfit.rig.transfer import Transfer
@@ -107,7 +107,7 @@ def _checked(bench: Bench, old: Calibration) -> Transfer | None:
     def find_phase() -> bool:
         try:
             player.attempt(random_signals(player, 0), "calibration")
-        except BadTrace:
+        except (BadTrace, LimitError):  # the latter if it was made for wider limits
             return False
         return True
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import serial
 
-from labfit.rig.errors import Fault, RigError
+from labfit.rig.errors import Fault, RigError, WrongInstrument
 from labfit.rig.protocols import TRANSCRIPT
 from labfit.rig.settings import Connection
 
@@ -20,8 +20,9 @@ class SerialSource:
 
     def __init__(self, connection: Connection) -> None:
         self.address, self.timeout = connection.address.strip(), connection.timeout
-        if "://" in self.address and not self.address.startswith(("socket://", "rfc2217://")):
-            raise RigError(f"{self.address!r} is not a serial port. Write one such as COM3.")
+        is_remote = self.address.startswith(("socket://", "rfc2217://"))
+        if not is_remote and ("://" in self.address or "::" in self.address):
+            raise WrongInstrument(f"{self.address!r} is not a serial port. Write one such as COM3.")
         self.lock = threading.RLock()
         self.port: Any = None
         try:

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyvisa
 
-from labfit.rig.errors import Fault, RigError
+from labfit.rig.errors import Fault, WrongInstrument
 from labfit.rig.protocols import TRANSCRIPT
 from labfit.rig.settings import Connection
 
@@ -47,7 +47,7 @@ class Link:
             except Exception as error:  # pyvisa-py raises bare Exceptions
                 invalid = pyvisa.constants.StatusCode.error_invalid_resource_name
                 if getattr(error, "error_code", None) == invalid:
-                    raise RigError(
+                    raise WrongInstrument(
                         f"{self.address!r} is not a VISA address. Write one such as "
                         "TCPIP::HOST::INSTR, TCPIP::HOST::PORT::SOCKET or USB::...::INSTR."
                     ) from None

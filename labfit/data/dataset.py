@@ -37,6 +37,9 @@ class Schema(BaseModel, frozen=True):
     # Digests of a user's values and of their path, to recognise the data that was trained on.
     checksum: str = ""
     origin: str = ""
+    # To recognise its training examples in another file: see `labfit.data.landmarks`.
+    landmarks: tuple[tuple[float, ...], ...] = ()
+    rows: int = 0
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from labfit.data import generated, images, signals, tables, windows
+from labfit.data import generated, images, landmarks, signals, tables, windows
 from labfit.data.dataset import Dataset, Schema, Split, Values
 from labfit.data.settings import SIGNALS, DataSettings
 from labfit.data.source import Array, Rows, Source
@@ -30,7 +30,7 @@ def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
     """A run's stored `schema` keeps its scaling and classes, but not its samples or checksum."""
     source = _read(settings, schema)
     train, validation, test = source.split()
-    schema = _adapted(schema, source) if schema else _fit_scaling(source, train)
+    schema = _adapted(schema, source) if schema else _marked(source, train)
     first = _examples(source, schema, train)
     if schema.task == "forecast":
         steps = first.inputs[:, 0], first.targets[:, 0]
@@ -46,6 +46,11 @@ def load_test(settings: DataSettings, schema: Schema) -> Split:
         rows = source.split()[2]
     else:
         rows = np.arange(settings.washout if schema.task == "forecast" else 0, len(source.inputs))
+        if landmarks.are_among(schema.landmarks, schema.rows or 1, _marks(source, schema)):
+            raise LabFitError(
+                f"{settings.path} holds examples that the network was trained on, which would "
+                "flatter its score. Give only new examples, or the training data unchanged."
+            )
     if not len(rows):
         raise LabFitError(
             f"{settings.path} ends within the wash-out of {settings.washout} steps. "
@@ -81,6 +86,19 @@ def _read(settings: DataSettings, known: Schema | None) -> Source:
 def _adapted(schema: Schema, source: Source) -> Schema:
     own = {"inputs", "input_points", "image", "samples", "checksum"}
     return schema.model_copy(update=source.schema.model_dump(include=own))
+
+
+def _marked(source: Source, train: Rows) -> Schema:
+    schema = _fit_scaling(source, train)
+    if not schema.checksum or schema.image:
+        return schema
+    chosen = landmarks.choose(_marks(source, schema), train)
+    return schema.model_copy(update={"landmarks": chosen, "rows": len(source.inputs)})
+
+
+def _marks(source: Source, schema: Schema) -> Array:
+    inputs = _scaled(source.inputs, schema.input_shift, schema.input_scale)
+    return landmarks.project(inputs, schema.task == "forecast")
 
 
 def _fit_scaling(source: Source, rows: Rows) -> Schema:

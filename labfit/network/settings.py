@@ -26,6 +26,13 @@ def _basis(text: str) -> str:
 
 BasisName = Annotated[str, AfterValidator(_basis)]
 Activation = Literal["identity", "tanh", "sin", "sin2"]
+ONLY_FOR = {
+    "size": ("n", "n2"),
+    "basis": ("n1", "o"),
+    "input_basis": ("n2", "o"),
+    "activation": ("n", "n1", "n2", "o"),
+    "init": ("n", "n1", "n2", "o"),
+}
 
 
 class LayerSettings(Settings):
@@ -43,6 +50,16 @@ class LayerSettings(Settings):
     `input_scale`."""
     init: float = Field(1, ge=0)
     """Scale of the initial weights."""
+
+    @model_validator(mode="after")
+    def _refuse_unused(self) -> Self:
+        for key, kinds in ONLY_FOR.items():
+            if (
+                self.kind not in kinds
+                and getattr(self, key) != LayerSettings.model_fields[key].default
+            ):
+                raise ValueError(f"{key} is for {', '.join(kinds)}; leave it out for {self.kind}")
+        return self
 
 
 class NetworkSettings(Settings):

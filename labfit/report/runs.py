@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from labfit.data.dataset import Schema
 from labfit.errors import LabFitError
 from labfit.events import Control, Progress
 from labfit.files import File, check_new
@@ -87,7 +88,7 @@ def _comparison(page: Document, runs: list[Run]) -> None:
         page.heading(f"Curves: {plots.METRICS[metric]}", room=2.9)
         alike = [(n, run) for n, run in enumerate(runs, 1) if run.header.metric == metric]
         plots.overlaid(page, alike, metric)
-    settings = [flat(_recipe(run)) for run in runs]
+    settings = [flat(_recipe(run)) | _data(run) for run in runs]
     differing = []
     for key in dict.fromkeys(key for each in settings for key in each):
         users: dict[str, list[str]] = {}
@@ -100,6 +101,12 @@ def _comparison(page: Document, runs: list[Run]) -> None:
         "Settings that differ, with their runs" if differing else "The recipes are the same"
     )
     page.table(differing, (1, 2), head=False)
+
+
+def _data(run: Run) -> dict[str, str]:
+    """One path may have held other data for each run."""
+    checksum = Schema.model_validate_json(run.header.schema).checksum
+    return {"checksum of the data": checksum[:8]} if checksum else {}
 
 
 def _recipe(run: Run) -> dict[str, Any]:

@@ -10,16 +10,15 @@ from typing import Any
 
 from labfit.data.dataset import Dataset
 from labfit.data.settings import DataSettings
-from labfit.errors import LabFitError, SettingError
+from labfit.errors import LabFitError
 from labfit.rig.settings import Nominal
 from labfit.training.budget import check_fit
 from labfit.training.learner import metric_of
-from labfit.training.plant import build, fit_to_rig, is_file, settings_of
+from labfit.training.plant import build, fit_to_rig, is_file, refuse_overridden, settings_of
 from labfit.training.points import Point
 from labfit.training.recipe import Recipe
 
 MAX_POINTS = 10_000
-OF_A_RIG_FILE = ("delays", "delay_count", "response_time", "cells_per_node")
 Loader = Callable[[DataSettings], Dataset]
 
 
@@ -40,10 +39,7 @@ def grid(
         raise LabFitError(f"A sweep needs from 1 to {MAX_POINTS:,} points. Change --vary.")
     settings = {rig: settings_of(rig, base) for rig in rigs if rig != "model"}
     for rig in settings:
-        for key in "noise", *OF_A_RIG_FILE * is_file(rig):
-            if f"network.{key}" in vary:
-                problem = f"the rig {rig} has its own, so all its points would be alike"
-                raise SettingError({f"network.{key}": f"{problem}; vary this on `model`."})
+        refuse_overridden(vary, rig)
     files = {rig: each.to_toml() for rig, each in settings.items() if is_file(rig)}
 
     @cache

@@ -20,7 +20,7 @@ from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
 from labfit.training.events import Result
 from labfit.training.learner import metric_of, outputs_of
-from labfit.training.plant import open_plant
+from labfit.training.plant import open_plant, refuse_overridden
 from labfit.training.trained import Trained, result_of
 
 MAX_MATRIX_NODES = 5000
@@ -42,6 +42,7 @@ def evaluate(
     if test.inputs.shape[-1] != schema.inputs:  # the same functions, at other sample points
         schema = load(settings, schema).schema
     with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
+        refuse_overridden(changes or {}, plant.name)
         network = trained.on(plant, schema, calibration, data)
         ready = time.perf_counter()
         score = plant.assess(network, schema, test, "Testing")[1]

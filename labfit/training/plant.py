@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -30,6 +30,7 @@ from labfit_calibration.calibration import Calibration
 from labfit_calibration.store import obtain
 from labfit_calibration.tracking import TrackedRig
 
+OF_A_RIG_FILE = ("delays", "delay_count", "response_time", "cells_per_node")
 MODEL_BATCH = 256
 MODEL_BATCH_CELLS = 100_000_000
 
@@ -75,6 +76,14 @@ def fit_to_rig(recipe: Recipe, loop: Nominal) -> tuple[Physics, int]:
 
 def is_file(rig: str) -> bool:
     return rig != "model" and not rig.startswith("sim:")
+
+
+def refuse_overridden(keys: Collection[str], rig: str) -> None:
+    """For changes that are meant to make a difference on this rig."""
+    for key in "noise", *OF_A_RIG_FILE * is_file(rig):
+        if rig != "model" and f"network.{key}" in keys:
+            problem = f"the rig {rig} has its own, so this would do nothing; use the rig `model`."
+            raise SettingError({f"network.{key}": problem})
 
 
 def settings_of(rig: Rig, recipe: Recipe) -> RigSettings:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from labfit.data.dataset import Dataset
+from labfit.data.source import checksum
 from labfit.data.write import write_csv
 from labfit.errors import LabFitError
 from labfit.events import Control
@@ -15,6 +16,7 @@ from labfit.rig.bench import Bench
 from labfit.training.plant import is_file
 from labfit.training.recipe import Recipe
 from labfit.training.runs import train
+from labfit.training.trained import Trained
 
 LAST_COLUMNS = ("parameters", "training_shots", "seconds", "run", "error")
 
@@ -68,6 +70,15 @@ class Swept:
                 validation = {"validation": float(run.curve("validation")["score"][-1])}
                 results[point.label] = {"varied": point.varied} | (run.result or {}) | validation
         return results
+
+    def twins(self) -> str:
+        """The first two points with the same weights, if there are such."""
+        seen: dict[tuple[str, str], str] = {}
+        for point in (point for point in self.points if point.label in self.results):
+            key = point.rig, checksum(Trained(point.path).weights.values())
+            if (first := seen.setdefault(key, point.label)) != point.label:
+                return f"{first}; and {point.label}"
+        return ""
 
     def as_json(self) -> dict[str, Any]:
         return {"runs": list(self.results.values()), "failures": self.failures}

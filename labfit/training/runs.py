@@ -25,7 +25,7 @@ from labfit.rig.errors import RigError
 from labfit.settings import as_typed
 from labfit.training.budget import budget_of
 from labfit.training.events import Finished, Result, Started
-from labfit.training.plant import Plant, open_plant
+from labfit.training.plant import Plant, is_file, open_plant
 from labfit.training.recipe import Recipe
 from labfit.training.recorder import recording, resuming
 from labfit.training.trained import Trained, result_of
@@ -33,6 +33,7 @@ from labfit.training.trainer import Trainer, phases_of
 from labfit_calibration.calibration import Calibration
 
 FEW_TO_TEST = 20
+SAME_LOOP = 0.25  # nodes by which a delay may have moved when a run resumes
 
 
 def train(
@@ -105,17 +106,20 @@ def resume(
         figures.update(run=path, metric=metric, score=figures.pop(f"test_{metric}"))
         return Result(**figures)
     dataset = trained.training_data(data)
-    with open_plant(recipe, rig or trained.run.header.rig, control) as plant:
-        if bool(plant.bench) != bool(trained.run.header.rig_file) or (
-            plant.simulated != trained.run.header.simulated
-        ):
-            raise LabFitError(f"{path} began on {trained.run.header.rig}. Resume it on that rig.")
+    header = trained.run.header
+    with open_plant(recipe, rig or header.rig, control) as plant:
+        has_moved = is_file(plant.name) and is_file(header.rig)
+        if not (plant.name == header.rig or has_moved) or plant.simulated != header.simulated:
+            raise LabFitError(f"{path} began on {header.rig}. Resume it on that rig.")
         trainer = Trainer(dataset, plant.build(dataset.schema), plant)
         trainer.restore(trained.arrays, trained.state)
         needed = budget_of(plant, trainer.network, dataset).disk_bytes - path.stat().st_size
         earlier = trained.run.shot_counts()
         with resuming(path, max(needed, 0)) as recorder, control.listening(recorder):
-            return _carry_out(trainer, path, trained.calibration(), began, earlier)
+            if plant.bench and plant.bench.settings.to_toml() != header.rig_file:
+                control.emit(Notice(f"Resuming on {plant.name}, with other settings than before."))
+            delays = trained.physics.delays if trained.state["twin"] else None
+            return _carry_out(trainer, path, trained.calibration(), began, earlier, delays)
 
 
 def new_run_path(folder: Path, name: str) -> Path:
@@ -130,7 +134,9 @@ def _carry_out(
     calibration: Path | Calibration | None,
     began: float,
     shots: Counter[str],
+    delays: tuple[float, ...] | None = None,
 ) -> Result:
+    """`delays` are those that a resumed run has been trained for so far."""
     plant, network, dataset = trainer.plant, trainer.network, trainer.dataset
     plant.control.emit(Started(path, plant.name, plant.simulated, trainer.metric, network.size))
     if left_out := dataset.schema.left_out:
@@ -141,6 +147,13 @@ def _carry_out(
         plant.control.emit(Notice(text, warning=True))
     try:
         plant.calibrate(calibration)
+        if delays and plant.medium:
+            moved = np.abs(np.subtract(plant.medium.physics.delays, delays)).max()
+            if (nodes := moved / plant.recipe.network.node_time) > SAME_LOOP:
+                raise LabFitError(
+                    f"{plant.name} is not the loop that the run began on: a delay differs by "
+                    f"{nodes:.2f} nodes. Resume it on that loop, or train anew on this one."
+                )
         trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))
         plant.serve(network)
         _, score, outputs, targets = plant.assess(network, dataset.schema, dataset.test, "Testing")

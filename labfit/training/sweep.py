@@ -62,6 +62,9 @@ def sweep(
             control.emit(Progress("Sweep", done, len(points)))
     swept = Swept(points, failures)
     swept.summarise(folder)
+    if twins := swept.twins():
+        text = f"These points trained exactly alike, so what differs has no effect: {twins}."
+        control.emit(Notice(text, warning=True))
     return swept
 
 

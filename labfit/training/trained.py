@@ -121,6 +121,8 @@ class Trained:
 
 
 def _check_changes(old: Recipe, new: Recipe) -> None:
+    if new.rig != old.rig:
+        raise SettingError({"rig": "this is only a new run's default; name the rig with --rig."})
     for table, free in ADJUSTABLE.items():
         for key, value in getattr(new, table):
             if key not in free and value != getattr(getattr(old, table), key):

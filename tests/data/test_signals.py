@@ -91,7 +91,8 @@ def test_a_ucr_file_may_pad_short_signals_but_not_have_holes(save):
     assert values + schema.input_shift == pytest.approx(np.linspace(0, range(20), 31).T, abs=1e-5)
     assert len(load_test(settings, schema)) == 4
     other = settings.changed({"path": save(text + text, "other.tsv")})
-    assert len(load_test(other, schema)) == 40
+    with pytest.raises(LabFitError, match="was trained on"):
+        load_test(other, schema)
     with pytest.raises(LabFitError, match="row 2, column 2: a sample is missing"):
         load(settings.changed({"path": save(text.replace("\n2\t0.0", "\n2\t", 1))}))
 

@@ -127,7 +127,10 @@ def test_a_series_forecasts_its_target_from_the_past_without_its_clocks(frame, t
     whole = read_inputs(settings.path, settings, schema)
     assert whole.shape == (1, 200, 2)
     assert np.array_equal(whole[0, 154:166], data.test.inputs[0])
-    other = load_test(table(frame.head(50), "new.csv", "series", washout=5, window=7), schema)
+    with pytest.raises(LabFitError, match="was trained on"):
+        load_test(table(frame.head(150), "new.csv", "series", washout=5, window=7), schema)
+    new = frame.head(50).assign(power=frame.power[::-1].to_numpy()[:50])
+    other = load_test(table(new, "new.csv", "series", washout=5, window=7), schema)
     assert np.isfinite(other.targets).sum() == 50 - 1 - 5
 
 

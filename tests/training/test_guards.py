@@ -72,6 +72,17 @@ def test_evaluate_refuses_changes_that_training_has_fixed(train):
             labfit.evaluate(run, changes={key: value})
 
 
+def test_a_change_that_would_do_nothing_is_refused(train):
+    run = train().run
+    with pytest.raises(SettingError, match="--rig"):
+        labfit.evaluate(run, changes={"rig": "sim:harsh"})
+    with pytest.raises(SettingError, match="has its own"):
+        labfit.evaluate(run, "sim:ideal", changes={"network.noise": 0.5})
+    for key, value in ("0.size", 7), ("1.basis", "spline"), ("1.init", 2), ("2.basis", "spline"):
+        with pytest.raises(SettingError, match="leave it out"):
+            labfit.Recipe.resolve("digits", {f"network.layers.{key}": value})
+
+
 def test_changes_to_the_loop_reach_a_twin_and_cause_a_refit(train, tmp_path):
     delays = {"network.delays": ["5 us", "9 us", "11 us"]}
     run = train({"in_loop.shots": 0}, "sim:ideal").run

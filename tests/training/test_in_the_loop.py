@@ -13,6 +13,7 @@ from labfit.training.events import Finished, Step, Validated
 from labfit.training.learner import loss_of
 from labfit.training.plant import open_plant
 from labfit.training.recipe import Recipe
+from labfit_sim.serve import Server
 
 QUICK = {"training.steps": 500, "in_loop.shots": 4, "in_loop.batch": 128}
 
@@ -152,11 +153,27 @@ def test_stopped_run_resumes_on_its_rig(tmp_path):
     with pytest.raises(Stopped):
         labfit.train("digits", "sim:bench:1", out=path, changes=QUICK, control=control)
     assert labfit.Run(path).status == "stopped"
-    with pytest.raises(labfit.LabFitError, match="Resume it on that rig"):
-        labfit.resume(path, "model")
+    for other in "model", "sim:bench:2":
+        with pytest.raises(labfit.LabFitError, match="Resume it on that rig"):
+            labfit.resume(path, other)
     result = labfit.resume(path)
     assert result.training_shots == 4
     assert result.score > 0.95
+
+
+def test_a_run_resumes_through_a_moved_rig_file_but_not_on_another_loop(tmp_path):
+    control, path = Control(), tmp_path / "run.h5"
+    control.listeners.append(lambda e: isinstance(e, Step) and e.step == 502 and control.stop())
+    nominal = labfit.Recipe.find("digits").nominal()
+    with Server("sim:bench:1", nominal) as own, Server("sim:bench:2", nominal) as other:
+        for name, server in ("a", own), ("moved", own), ("other", other):
+            (tmp_path / f"{name}.toml").write_text(server.rig.to_toml())
+        with pytest.raises(Stopped):
+            labfit.train("digits", tmp_path / "a.toml", out=path, changes=QUICK, control=control)
+        with pytest.raises(labfit.LabFitError, match="not the loop that the run began on"):
+            labfit.resume(path, tmp_path / "other.toml")
+        assert not other.outputs_on()
+        assert labfit.resume(path, tmp_path / "moved.toml").score > 0.95
 
 
 @pytest.mark.parametrize(

@@ -144,6 +144,14 @@ def test_a_rig_files_own_values_cannot_be_varied(on_a_rig):
         on_a_rig[0](vary={"network.delays": [["6 us"], ["7 us"]]})
 
 
+def test_a_varied_setting_without_effect_is_named(tmp_path):
+    events, changes = [], {"training.steps": 2, "network.delay_count": 3}
+    vary = {"network.delays": [["6 us"], ["7 us"]], "seed": [0, 1]}
+    options = {"vary": vary, "rigs": ["model"], "changes": changes, "workers": 1}
+    labfit.sweep("digits", tmp_path, control=Control([events.append]), **options)
+    assert "['6 us'], seed=0, model; and network.delays=['7 us'], seed=0" in events[-1].text
+
+
 def test_a_rig_that_stays_on_after_the_last_point_is_reported(on_a_rig):
     sweep, state = on_a_rig
     state["stuck"] = True
