@@ -54,10 +54,8 @@ class LayerSettings(Settings):
     @model_validator(mode="after")
     def _refuse_unused(self) -> Self:
         for key, kinds in ONLY_FOR.items():
-            if (
-                self.kind not in kinds
-                and getattr(self, key) != LayerSettings.model_fields[key].default
-            ):
+            is_set = getattr(self, key) != LayerSettings.model_fields[key].default
+            if is_set and self.kind not in kinds:
                 raise ValueError(f"{key} is for {', '.join(kinds)}; leave it out for {self.kind}")
         return self
 

@@ -9,7 +9,7 @@ from labfit.network.chain import Network
 from labfit.network.checking import gradient_errors
 from labfit.network.layers import Dense, Pass
 from labfit.network.losses import cross_entropy, squared_error
-from labfit.network.settings import NetworkSettings
+from labfit.network.settings import ONLY_FOR, NetworkSettings
 
 
 def signal_space(*axes):
@@ -31,10 +31,9 @@ def random_network(seed):
         kinds += ["loop"] * 4 * (function and not has_loop and (bool(layers) or len(axes) == 1))
         kind = str(rng.choice(kinds))
         activation = str(rng.choice(["tanh", "sin", "identity"]))
-        layers.append(
-            {"kind": kind, "size": 5, "basis": basis(), "input_basis": basis()}
-            | {"activation": activation, "init": 0.7}
-        )
+        given = {"size": 5, "basis": basis(), "input_basis": basis()}
+        given |= {"activation": activation, "init": 0.7}
+        layers.append({"kind": kind} | {k: v for k, v in given.items() if kind in ONLY_FOR[k]})
         function = kind not in ("n", "n2")
     settings = NetworkSettings(
         layers=layers,
