@@ -28,6 +28,7 @@ WORKLOADS = {
 # The peer has neither fractional delays nor splines, so there it runs the plain workload.
 VARIANTS = {
     "batch 37": {"batch": 37},
+    "batch 101": {"batch": 101},
     "other nodes": {},
     "fractional delays": {"fraction": 0.37},
     "spline weights": {"basis": "spline"},
@@ -83,8 +84,23 @@ def scaling():
     return figures
 
 
-def main(peer: bool = True, shapes: bool = False, growth: bool = False):
-    """--shapes adds shapes that were not tuned on; --growth adds tenfold sizes."""
+def one_round(workloads, peer):
+    ours, theirs, known = {}, {}, {}
+    for name, workload in workloads.items():
+        ours[name] = rate(workload)
+        if peer:
+            plain = {key: workload[key] for key in WORKLOADS["rig"]}
+            theirs[name] = known[str(plain)] = known.get(str(plain)) or peer_rate(plain)
+        print(f"{name}: {ours[name]} (peer {theirs.get(name)})", file=sys.stderr)
+    return ours, theirs
+
+
+def medians(rounds):
+    return {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
+
+
+def main(peer: bool = True, shapes: bool = False, growth: bool = False, rounds: int = 3):
+    """--shapes adds other shapes; --growth adds tenfold sizes. Figures are medians of --rounds."""
     workloads = dict(WORKLOADS)
     for name, base in WORKLOADS.items() if shapes else ():
         for variant, change in VARIANTS.items():
@@ -94,15 +110,10 @@ def main(peer: bool = True, shapes: bool = False, growth: bool = False):
     if peer and not (PEER.exists() and find_spec("jax")):
         print(f"Without jax and {PEER} there is no peer to compare with.", file=sys.stderr)
         peer = False
-    figures, peers, known = {}, {}, {}
-    for name, workload in workloads.items():
-        figures[name] = rate(workload)
-        if peer:
-            plain = {key: workload[key] for key in WORKLOADS["rig"]}
-            peers[name] = known[str(plain)] = known.get(str(plain)) or peer_rate(plain)
-        print(f"{name}: {figures[name]} (peer {peers.get(name)})", file=sys.stderr)
+    ours, theirs = zip(*(one_round(workloads, peer) for _ in range(rounds)), strict=True)
+    figures, peers = medians(ours), medians(theirs)
     if peer:
         ratios = {name: round(figures[name] / peers[name], 2) for name in peers}
         mean = statistics.geometric_mean(ratios[name] for name in WORKLOADS)
         figures |= {"peer": peers, "ratio": ratios, "geometric_mean": round(mean, 2)}
-    return figures | ({"tenfold": scaling()} if growth else {})
+    return figures | ({"tenfold": medians([scaling() for _ in range(rounds)])} if growth else {})

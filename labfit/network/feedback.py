@@ -43,9 +43,10 @@ def _add(rows: Array, row: int, value: Any) -> None:
 
 
 @compiled
-def _delayed(x: Array, row: int, fraction: float) -> Any:
+def _delayed(x: Array, row: int, before: Any, fraction: float) -> Any:
+    """x at a `fraction` of the way to the row `before`, and this row, for the next call."""
     near = _row(x, row)
-    return near + fraction * (_row(x, row - 1) - near) if fraction else near
+    return near + fraction * (before - near) if fraction else near, near
 
 
 @compiled
@@ -80,10 +81,13 @@ def feed(
             d += 4
             continue
         arm, shift, fraction = uint(table[d, 0]), table[d, 1], fractions[d]
-        weight = M[arm, step]
-        for i in range(max(table[d, 2], first), min(table[d, 3], last)):
-            weight = M[arm, uint(i)] if fine else weight
-            _add(a, i - first, weight * _delayed(x, 1 + i - shift, fraction))
+        start, end = max(table[d, 2], first), min(table[d, 3], last)
+        if start < end:
+            weight, before = M[arm, step], _row(x, start - shift)
+            for i in range(start, end):
+                weight = M[arm, uint(i)] if fine else weight
+                delayed, before = _delayed(x, 1 + i - shift, before, fraction)
+                _add(a, i - first, weight * delayed)
         d += 1
 
 
@@ -92,10 +96,13 @@ def _one_back(fine: bool, between: bool, fraction: float, rows: Any, arrays: Any
     arm, shift, step, start, end = rows
     M, d_M, error, x, sources = arrays
     weight, summed = M[arm, uint(step)], spread(0.0, x)
-    earlier = summed
+    earlier, before = summed, _row(x, start - shift)
     for i in range(start, end):
         value = _row(error, i)
-        product = value * _delayed(x, 1 + i - shift, fraction if between else x.dtype.type(0))
+        delayed, before = _delayed(
+            x, 1 + i - shift, before, fraction if between else x.dtype.type(0)
+        )
+        product = value * delayed
         if fine:
             weight = M[arm, uint(i)]
             d_M[arm, uint(i)] += total(product)

@@ -40,7 +40,7 @@ class Projection:
             return
         if self._limits_band:
             functions[:] = functions @ self._coordinates @ self._coefficients.T
-        if self._is_convex and np.all(low <= functions) and np.all(functions <= high):
+        if self._is_convex and not np.count_nonzero((functions < low) | (functions > high)):
             return
         rows = functions.reshape(-1, functions.shape[-1])
         lows, highs = (np.broadcast_to(v, (*functions.shape[:-1], 1)).ravel() for v in (low, high))
