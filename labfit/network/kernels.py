@@ -17,6 +17,7 @@ from labfit.network.signals import Array
 from labfit.network.threads import compiled, threaded
 
 NOISE_SIZE = 1 << 18
+AHEAD = 64  # rows to fetch early, for states that outgrow the cache
 FLOOR = 1e-30  # keeps a decaying value out of the slow denormal range
 
 
@@ -133,6 +134,8 @@ def _backward(
                 value, fast, slow = filtered(asked, fast, slow, response)
                 value *= load(slope, (now + (i if layer >= 0 else step * hold)) * WIDTH)
                 store(error, i * WIDTH, value)
+                prefetch(slope, (now + i - AHEAD) * WIDTH)
+                prefetch(x, (now + i - cells) * WIDTH)  # for `feed_back`
                 summed += value
                 if fine and layer >= 0:
                     d_b[layer, uint(i)] += total(value)
