@@ -78,12 +78,16 @@ def is_file(rig: str) -> bool:
     return rig != "model" and not rig.startswith("sim:")
 
 
+def overridden(keys: Collection[str], rig: str) -> list[str]:
+    own = (f"network.{key}" for key in ("noise", *OF_A_RIG_FILE * is_file(rig)))
+    return [key for key in own if key in keys and rig != "model"]
+
+
 def refuse_overridden(keys: Collection[str], rig: str) -> None:
     """For changes that are meant to make a difference on this rig."""
-    for key in "noise", *OF_A_RIG_FILE * is_file(rig):
-        if rig != "model" and f"network.{key}" in keys:
-            problem = f"the rig {rig} has its own, so this would do nothing; use the rig `model`."
-            raise SettingError({f"network.{key}": problem})
+    if unused := overridden(keys, rig):
+        problem = f"the rig {rig} has its own, so this would do nothing; use the rig `model`."
+        raise SettingError(dict.fromkeys(unused, problem))
 
 
 def settings_of(rig: Rig, recipe: Recipe) -> RigSettings:

@@ -25,15 +25,14 @@ from labfit.rig.errors import RigError
 from labfit.settings import as_typed
 from labfit.training.budget import budget_of
 from labfit.training.events import Finished, Result, Started
-from labfit.training.plant import Plant, is_file, open_plant
+from labfit.training.plant import Plant, is_file, open_plant, overridden
 from labfit.training.recipe import Recipe
 from labfit.training.recorder import recording, resuming
-from labfit.training.trained import Trained, result_of
+from labfit.training.trained import SAME_LOOP, Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
 from labfit_calibration.calibration import Calibration
 
 FEW_TO_TEST = 20
-SAME_LOOP = 0.25  # nodes by which a delay may have moved when a run resumes
 
 
 def train(
@@ -85,6 +84,9 @@ def train(
             keep, first = chosen.in_loop.keep_every, trainer.checkpoint()
             file = recording(path, header, first, codes, keep, budget.disk_bytes)
             stack.enter_context(control.listening(stack.enter_context(file)))
+        for key in overridden(changes, plant.name):
+            text = f"The rig {plant.name} has its own {key}, so your value has no effect."
+            control.emit(Notice(text, warning=True))
         return _carry_out(trainer, path, given, began, Counter())
 
 
@@ -118,8 +120,7 @@ def resume(
         with resuming(path, max(needed, 0)) as recorder, control.listening(recorder):
             if plant.bench and plant.bench.settings.to_toml() != header.rig_file:
                 control.emit(Notice(f"Resuming on {plant.name}, with other settings than before."))
-            delays = trained.physics.delays if trained.state["twin"] else None
-            return _carry_out(trainer, path, trained.calibration(), began, earlier, delays)
+            return _carry_out(trainer, path, trained.calibration(), began, earlier, trained)
 
 
 def new_run_path(folder: Path, name: str) -> Path:
@@ -134,9 +135,8 @@ def _carry_out(
     calibration: Path | Calibration | None,
     began: float,
     shots: Counter[str],
-    delays: tuple[float, ...] | None = None,
+    resumed: Trained | None = None,
 ) -> Result:
-    """`delays` are those that a resumed run has been trained for so far."""
     plant, network, dataset = trainer.plant, trainer.network, trainer.dataset
     plant.control.emit(Started(path, plant.name, plant.simulated, trainer.metric, network.size))
     if left_out := dataset.schema.left_out:
@@ -147,13 +147,12 @@ def _carry_out(
         plant.control.emit(Notice(text, warning=True))
     try:
         plant.calibrate(calibration)
-        if delays and plant.medium:
-            moved = np.abs(np.subtract(plant.medium.physics.delays, delays)).max()
-            if (nodes := moved / plant.recipe.network.node_time) > SAME_LOOP:
-                raise LabFitError(
-                    f"{plant.name} is not the loop that the run began on: a delay differs by "
-                    f"{nodes:.2f} nodes. Resume it on that loop, or train anew on this one."
-                )
+        nodes = resumed.moved(plant.medium.physics.delays) if resumed and plant.medium else 0
+        if nodes > SAME_LOOP:
+            raise LabFitError(
+                f"{plant.name} is not the loop that the run began on: a delay differs by "
+                f"{nodes:.2f} nodes. Resume it on that loop, or train anew on this one."
+            )
         trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))
         plant.serve(network)
         _, score, outputs, targets = plant.assess(network, dataset.schema, dataset.test, "Testing")

@@ -1,6 +1,7 @@
 """A recorded network, and what it takes to run it on another loop."""
 
 import io
+import itertools
 import math
 import time
 from collections import Counter
@@ -26,6 +27,7 @@ from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, group_of, phases_of
 from labfit_calibration.calibration import Calibration
 
+SAME_LOOP = 0.25  # nodes by which a delay may have moved when a run resumes
 # Any other setting of these tables decides what the weights mean, or what they were trained on.
 ADJUSTABLE = {
     "data": ("path", "samples", "washout", "window"),
@@ -65,9 +67,17 @@ class Trained:
         return network
 
     def calibration(self) -> Calibration | None:
-        """The last one that the run used."""
-        image = self.run.calibration()
-        return Calibration.load(io.BytesIO(image)) if image else None
+        """The last one of the run's own loop. A refused resume records another loop's."""
+        numbers = itertools.count(-1, -1)
+        while image := self.run.calibration(next(numbers)):
+            calibration = Calibration.load(io.BytesIO(image))
+            if self.moved(tuple(arm.delay for arm in calibration.transfer.arms)) <= SAME_LOOP:
+                return calibration
+        return None
+
+    def moved(self, delays: tuple[float, ...]) -> float:
+        """In nodes, from the rig's delays that the run has trained for so far."""
+        return _apart(self.physics.delays, delays, self.recipe) if self.state["twin"] else 0
 
     def training_data(self, moved_to: File | None = None) -> Dataset:
         dataset = load(self.recipe.with_data(moved_to).data, self.schema)
@@ -136,9 +146,13 @@ def _check_changes(old: Recipe, new: Recipe) -> None:
         raise SettingError({"network": problem})
 
 
+def _apart(old: tuple[float, ...], new: tuple[float, ...], recipe: Recipe) -> float:
+    return float(np.abs(np.subtract(old, new)).max(initial=0) / recipe.network.node_time)
+
+
 def difference_between(old: Physics, new: Physics, recipe: Recipe) -> str:
     """What pre-distortion cannot make up for. The limits are a few times a calibration's error."""
-    nodes = np.abs(np.subtract(old.delays, new.delays)).max(initial=0) / recipe.network.node_time
+    nodes = _apart(old.delays, new.delays, recipe)
     differences = {
         f"a delay differs by {nodes:.2f} nodes": nodes > 0.1,
         "its response time differs": abs(new.response_time / old.response_time - 1) > 0.03,

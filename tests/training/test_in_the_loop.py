@@ -13,6 +13,7 @@ from labfit.training.events import Finished, Step, Validated
 from labfit.training.learner import loss_of
 from labfit.training.plant import open_plant
 from labfit.training.recipe import Recipe
+from labfit.training.trained import Trained
 from labfit_sim.serve import Server
 
 QUICK = {"training.steps": 500, "in_loop.shots": 4, "in_loop.batch": 128}
@@ -170,10 +171,22 @@ def test_a_run_resumes_through_a_moved_rig_file_but_not_on_another_loop(tmp_path
             (tmp_path / f"{name}.toml").write_text(server.rig.to_toml())
         with pytest.raises(Stopped):
             labfit.train("digits", tmp_path / "a.toml", out=path, changes=QUICK, control=control)
+        first = Trained(path).calibration().transfer
         with pytest.raises(labfit.LabFitError, match="not the loop that the run began on"):
             labfit.resume(path, tmp_path / "other.toml")
+        assert Trained(path).calibration().transfer == first
         assert not other.outputs_on()
         assert labfit.resume(path, tmp_path / "moved.toml").score > 0.95
+
+
+@pytest.mark.parametrize(("rig", "warned"), [("model", False), ("sim:ideal", True)])
+def test_a_change_that_the_rig_overrides_is_named(rig, warned):
+    control, events = Control(), []
+    control.listeners.append(events.append)
+    changes = QUICK | {"network.noise": 0.01}
+    labfit.train("digits", rig, out=False, changes=changes, control=control)
+    texts = [event.text for event in events if isinstance(event, Notice)]
+    assert any("has its own network.noise" in text for text in texts) == warned
 
 
 @pytest.mark.parametrize(
