@@ -14,15 +14,16 @@ HANDOVER = 0.5
 UNCONNECTED = 0.5  # radians: a source that moves the phase less over its range is not used
 
 
-def measure_bias(player: Player, experiment: Experiment) -> dict[str, float]:
+def measure_bias(player: Player, experiment: Experiment, scatter: float) -> dict[str, float]:
     """Give the player's transfer the bias port's Vπ, and return that value's uncertainty.
 
     Each step is small enough for the one before to tell how many whole periods it holds.
+    The last one gives the value, and is off by the `scatter` between two readings of the phase.
     """
     bench, limits, home = player.bench, player.bench.settings.bias, player.bench.bias
     assert limits and home is not None
     far = max(limits.min, limits.max, key=lambda end: abs(end - home))
-    volts, slope, slopes, reach = home, 0.0, [], 0.3 * player.transfer.v_pi
+    volts, slope, reach = home, 0.0, 0.3 * player.transfer.v_pi
 
     def move(target: float) -> float:
         """The phase a volt that going there shows."""
@@ -36,18 +37,16 @@ def measure_bias(player: Player, experiment: Experiment) -> dict[str, float]:
     while volts != far and abs(slope * (volts - home)) < math.pi:
         target = home + math.copysign(reach, far - home) if reach < abs(far - home) else far
         slope, volts, reach = move(target), target, 3 * reach
-        slopes = [slope]
     swing = abs(volts - home)
     if swing:
-        slopes.append(slope := move(home))
+        slope = move(home)
     if abs(slope) * swing < UNCONNECTED:
         text = "The bias source hardly moves the operating point, so b(t) alone will hold it."
         bench.control.emit(Notice(text, warning=True))
         return {}
     found = replace(player.transfer, bias=home, bias_v_pi=math.pi / slope)
     player.transfer = replace(found, bias=limits.start, phase=found.phase_at(limits.start))
-    # The way out and the way back differ by the drift between shots.
-    return {"bias_v_pi": abs(found.bias_v_pi * (slopes[0] / slope - 1))}
+    return {"bias_v_pi": abs(found.bias_v_pi * scatter / (slope * swing))}
 
 
 def recentre(player: Player) -> None:

@@ -40,8 +40,6 @@ def calibrate(bench: Bench) -> Calibration:
 
 def prove_channels(bench: Bench) -> int:
     """Calibration's first shots alone, for work that plays without the rest. Returns how many."""
-    if bench.simulated and not bench.path:  # it describes itself, so no load can be misstated
-        return 0
     _carry_out(Survey, experiment := Experiment(bench))
     return experiment.shots
 
@@ -67,7 +65,8 @@ def _calibrate(experiment: Experiment) -> Calibration:
 
     player = Player(bench, survey.transfer())
     if bench.settings.bias:
-        deviations |= measure_bias(player, experiment)
+        scatter = math.hypot(survey.wander(), math.sqrt(2) * deviations["phase"])
+        deviations |= measure_bias(player, experiment, scatter)
     silence = frames_x(play_silence(player))
     experiment.count()
     floor, noise = float(silence.std()), white_noise(silence, experiment.hold)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from labfit.rig.probes import MATCH, Mismatch, Response
+from labfit.rig.sampling import wrapped
 from labfit.rig.transfer import Arm, Transfer
 from labfit_calibration import diagnosis
 from labfit_calibration.calibration import Fitted
@@ -129,6 +130,11 @@ class Survey:
             "phase": shorter * self.deviations["phase.0"],
             "latency": float(np.std(self._each("latency"))),  # the jitter from shot to shot
         }
+
+    def wander(self) -> float:
+        """The rms change of the phase from one shot to the next."""
+        steps = [wrapped(step) for step in np.diff(self._each("phase"))]
+        return math.sqrt(np.mean(np.square(steps)))
 
     def fits(self) -> list[Fitted]:
         predictions = ((take, predict(self.values, take)) for take in self.takes)

@@ -98,7 +98,7 @@ def test_a_batch_beyond_the_memory_is_split_in_order(lab):
     rig, unit.bench.capacity = TrackedRig(unit.bench, None), 12_000
     rig.purpose, signals = "evaluation", unit.signals(rig, batch=20)
     np.testing.assert_allclose(rig.measure(signals), respond(rig.physics, signals), atol=0.01)
-    assert rig.shots == {"evaluation": len(unit.of(Shot))} and len(unit.of(Shot)) == 4
+    assert rig.shots == {"calibration": 5, "evaluation": 4} and len(unit.of(Shot)) == 4
     unit.bench.capacity = 2_000
     with pytest.raises(RigError, match="One example"):
         rig.measure(signals)
@@ -130,6 +130,7 @@ def test_a_channel_that_did_not_play_is_shot_again(lab, name, channel):
 def test_a_healthy_rig_raises_no_alarm(lab, calibrated):
     unit = lab("sim:harsh:7", drift=True)
     rig = unit.calibrated() if calibrated else TrackedRig(unit.bench, None)
+    rig.shots.clear()
     for seed in range(150):
         signals, size = unit.signals(rig, batch=1, seed=seed), 2 * 0.5 ** (seed % 10)
         rig.measure(replace(signals, b=size * signals.b, M=size * signals.M))
