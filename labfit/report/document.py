@@ -80,7 +80,7 @@ class Document:
     def table(self, rows: Sequence[Sequence[str]], shares: Sequence[float], head: bool) -> None:
         widths = [(WIDTH - 2 * MARGIN) * share / sum(shares) for share in shares]
         for number, row in enumerate(rows):
-            cells = [_wrapped(c, width, 0.95 * SIZE) for c, width in zip(row, widths, strict=True)]
+            cells = [_wrapped(c, w - 0.08, 0.95 * SIZE) for c, w in zip(row, widths, strict=True)]
             for line in range(max(map(len, cells))):
                 self._make_room(SIZE * LEADING)
                 for column, lines in enumerate(cells):

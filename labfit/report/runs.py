@@ -202,6 +202,8 @@ def _rig(page: Document, trained: Trained) -> None:
         )
         cells = [(row.name, " ± ".join(row.texts())) for row in calibration.table()]
         page.table(_side_by_side(cells), (3.4, 4.4, 3.2, 4.8), head=False)
+    elif trained.recipe.in_loop.calibrate:
+        page.text("The run ended before it had one. The log says why.")
     else:
         page.text("None was used: the rig was taken to have its nominal values.")
     page.heading("Rig", room=2)

@@ -126,11 +126,11 @@ class Plant:
             network.loop.phase_noise = (0 if robust else 0.02) if given is None else given
         return network
 
-    def calibrate(self, given: Path | Calibration | None) -> None:
+    def calibrate(self, given: Path | Calibration | None, anyway: bool = False) -> None:
         if not self.bench:
             return
         settings, calibration = self.recipe.in_loop, None
-        if settings.calibrate or given:
+        if settings.calibrate or given or anyway:
             calibration = obtain(self.bench, given)
             self._calibration_shots = calibration.shots
         self.rig = TrackedRig(self.bench, calibration, settings.track_drift)

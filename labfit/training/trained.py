@@ -45,6 +45,7 @@ class Trained:
         self._recorded = Recipe.from_toml(self.run.header.recipe, str(run))
         self.recipe = self._recorded.changed(changes or {})
         _check_changes(self._recorded, self.recipe)
+        self._chose_calibration = "in_loop.calibrate" in (changes or {})
         self.schema = Schema.model_validate_json(self.run.header.schema)
         self.arrays, self.state = self.run.checkpoint()
         self.weights = group_of(self.arrays, "best")
@@ -82,7 +83,11 @@ class Trained:
     def training_data(self, moved_to: File | None = None) -> Dataset:
         dataset = load(self.recipe.with_data(moved_to).data, self.schema)
         if dataset.schema.checksum != self.schema.checksum:
-            raise LabFitError(f"These are not the data that {self.run.path} was trained on.")
+            place = self._recorded.data.path
+            raise LabFitError(
+                f"These are not the data that {self.run.path} was trained on"
+                + (f", which were at {place}." if place else ".")
+            )
         return dataset
 
     def on(
@@ -105,10 +110,14 @@ class Trained:
             return network
         network = plant.build(schema)
         network.load(self.weights)
-        plant.calibrate(given)
+        # Going without a calibration was chosen for the run's own rig alone.
+        plant.calibrate(given, plant.name != self.run.header.rig and not self._chose_calibration)
         plant.serve(network)
-        assert network.loop
-        if difference := difference_between(self.physics, network.loop.physics, self.recipe):
+        assert network.loop and plant.rig
+        difference = difference_between(self.physics, network.loop.physics, self.recipe)
+        if plant.rig.calibration and self.run.header.rig_file and not self.run.calibration():
+            difference = "that one was not calibrated"
+        if difference:
             network.load(self._refit(plant, difference, data))
         return network
 

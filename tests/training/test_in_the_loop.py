@@ -99,6 +99,24 @@ def test_evaluating_refits_only_on_another_loop(run, rig, refitted):
     assert any("Re-fitting" in e.text for e in events if isinstance(e, Notice)) == refitted
 
 
+def test_only_its_own_rig_plays_an_uncalibrated_run_uncalibrated(tmp_path):
+    changes = QUICK | {"in_loop.calibrate": False}
+    path = labfit.train("digits", "sim:ideal:1", out=tmp_path / "run.h5", changes=changes).run
+    assert labfit.evaluate(path).calibration_shots == 5  # one for each channel's strength
+    events = []
+    assert labfit.evaluate(path, "sim:harsh:2", control=Control([events.append])).score > 0.95
+    assert any("was not calibrated" in e.text for e in events if isinstance(e, Notice))
+    unchanged = labfit.evaluate(path, "sim:ideal:2", changes={"in_loop.calibrate": False})
+    assert unchanged.calibration_shots == 5
+
+
+def test_a_dead_arm_is_named_without_a_calibration():
+    with pytest.raises(labfit.LabFitError, match="M2 is dead"):
+        labfit.train(
+            "digits", "sim:bench:1:dead-arm", out=False, changes={"in_loop.calibrate": False}
+        )
+
+
 def test_another_rig_is_refused_without_the_training_data(tmp_path):
     rows = np.random.default_rng(0).normal(size=(80, 3))
     for name in "train.csv", "new.csv":
