@@ -1,9 +1,11 @@
 """Running a sweep's points on Dask workers, which need no disk in common."""
 
 import logging
+import signal
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from labfit.data.settings import DataSettings
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
 from labfit.files import new_file
+from labfit.rig.safety import stop_on_signals
 from labfit.training.points import Point
 
 
@@ -30,7 +33,7 @@ def on_cluster(
         import distributed
     except ImportError:
         raise LabFitError('Sweeps need Dask. Install it: pip install "dask[distributed]"') from None
-    with ExitStack() as stack:
+    with stop_on_signals(control.stop), ExitStack() as stack:
         place = scheduler or stack.enter_context(_local(workers, len(points)))
         try:
             client = stack.enter_context(distributed.Client(place, timeout=20))
@@ -38,6 +41,8 @@ def on_cluster(
             raise LabFitError(f"{scheduler} is no address. Write it as HOST:PORT.") from None
         except OSError as error:
             raise LabFitError(f"Cannot join the scheduler at {scheduler}: {error}") from None
+        if not scheduler:
+            client.run(_ignore_ctrl_c)
         if not client.nthreads():
             control.emit(Notice("The cluster has no workers yet. Waiting for one."))
         # As a task, unlike scattered data, a data set outlives the workers that hold it.
@@ -53,6 +58,10 @@ def on_cluster(
                 ended = distributed.wait(list(pending), 0.5, return_when="FIRST_COMPLETED").done
             except TimeoutError:
                 continue
+            except CancelledError:
+                lost = "The scheduler was lost. Start the sweep again to go on."
+                yield from ((point, lost) for point in pending.values())
+                return
             for future in ended:
                 point = pending.pop(future)
                 try:
@@ -81,6 +90,11 @@ def _local(workers: int | None, points: int) -> Any:
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.ERROR,
         )
+
+
+def _ignore_ctrl_c() -> None:
+    """It reaches local workers too, and each would print a traceback. The sweep ends them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _hold(dataset: Dataset) -> Dataset:

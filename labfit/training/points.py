@@ -50,6 +50,12 @@ class Point:
         """Whether a worker may run it, which it may not on a rig file."""
         return not is_file(self.rig)
 
+    def is_finished(self) -> bool:
+        try:
+            return self.path.exists() and bool(Run(self.path).result)
+        except LabFitError as error:
+            raise LabFitError(f"{error} To train that point again, move the file away.") from None
+
     def train(self, rig: str | Bench, out: Path, dataset: Dataset, control: Control | None) -> None:
         options: dict[str, Any] = {"changes": self.changes, "name": self.name, "dataset": dataset}
         train(self.recipe, rig, out=out, control=control, **options)
@@ -62,12 +68,12 @@ class Swept:
 
     @cached_property
     def results(self) -> dict[str, dict[str, Any]]:
-        """By label: what `train` reports, and the last validation score."""
+        """By label: what `train` reports, and the validation score of the weights that it kept."""
         results = {}
         for point in self.points:
             if point.label not in self.failures:
                 run = Run(point.path)
-                validation = {"validation": float(run.curve("validation")["score"][-1])}
+                validation = {"validation": run.checkpoint()[1]["best_score"]}
                 results[point.label] = {"varied": point.varied} | (run.result or {}) | validation
         return results
 
@@ -118,12 +124,18 @@ class Swept:
     def _plot(self, path: Path, key: str) -> None:
         from matplotlib.figure import Figure
 
-        labels = list(self.results)
+        labels = [point.label for point in self.points]
         figure = Figure((8, min(1.6 + 0.25 * len(labels), 100)), layout="constrained")
         axes = figure.subplots()
         for name, marker, colour in ("validation", "o", "#0072B2"), (key, "x", "#D55E00"):
-            scores = [result.get(name, math.nan) for result in self.results.values()]
+            scores = [self.results.get(label, {}).get(name, math.nan) for label in labels]
             axes.plot(scores, range(len(labels)), marker, color=colour, label=name.split("_")[0])
+        for row, label in enumerate(labels):
+            if label in self.failures:
+                place = {"transform": axes.get_yaxis_transform(), "va": "center"}
+                axes.text(0.01, row, "no result: see summary.csv", color="#D55E00", **place)
+        if not self.results:
+            axes.set_xticks([])
         axes.set_yticks(range(len(labels)), labels, parse_math=False)
         axes.set(xlabel=key.removeprefix("test_"), ylim=(len(labels), -1))
         axes.grid(alpha=0.3)

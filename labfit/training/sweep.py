@@ -9,7 +9,6 @@ from labfit.data.load import load
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice, Progress
 from labfit.files import File
-from labfit.recording.run import Run
 from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
 from labfit.training.cluster import on_cluster
@@ -41,7 +40,7 @@ def sweep(
     check_summary(folder)
     dataset_of = cache(load)
     points = grid(str(recipe), base, dict(changes or {}), vary or {}, rigs, folder, dataset_of)
-    waiting = [p for p in points if not (p.path.exists() and Run(p.path).result)]
+    waiting = [p for p in points if not p.is_finished()]
     if skipped := len(points) - len(waiting):
         control.emit(Notice(f"{skipped} of {len(points)} points are finished already."))
     folder.mkdir(parents=True, exist_ok=True)
@@ -52,14 +51,20 @@ def sweep(
             yield from on_cluster(remote, datasets, scheduler, workers, control)
         yield from _on_rigs([p for p in waiting if not p.is_remote], dataset_of, control)
 
-    failures = {}
+    failures = {point.label: "The sweep was stopped first." for point in waiting}
     control.emit(Progress("Sweep", skipped, len(points)))
-    with closing(outcomes()) as ended:  # so that an error here turns an open rig off at once
-        for done, (point, failure) in enumerate(ended, skipped + 1):
-            if failure:
-                failures[point.label] = failure
-                control.emit(Notice(f"{point.label} failed: {failure}", warning=True))
-            control.emit(Progress("Sweep", done, len(points)))
+    try:
+        with closing(outcomes()) as ended:  # so that an error here turns an open rig off at once
+            for done, (point, failure) in enumerate(ended, skipped + 1):
+                del failures[point.label]
+                if failure:
+                    failures[point.label] = failure
+                    control.emit(Notice(f"{point.label} failed: {failure}", warning=True))
+                control.emit(Progress("Sweep", done, len(points)))
+    except Stopped:
+        Swept(points, failures).summarise(folder)
+        control.emit(Notice("The finished points are kept. Start the sweep again to go on."))
+        raise
     swept = Swept(points, failures)
     swept.summarise(folder)
     if twins := swept.twins():
@@ -92,4 +97,5 @@ def _on_rigs(
             # With no point left to fail, it is about turning the outputs off.
             if isinstance(error, Stopped) or not left:
                 raise
-            yield from ((point, str(error)) for point in left)
+            yield left[0], str(error)
+            yield from ((point, "Not tried, after the rig had failed.") for point in left[1:])

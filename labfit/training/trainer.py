@@ -62,6 +62,7 @@ class Trainer:
         self.metric = metric_of(dataset.schema)
         self.step = 0
         self.best = network.weights()
+        self.best_score: float | None = None
         self.least_error: float | None = None  # the lowest so far in this phase
         self.examples_per_second = 0.0
 
@@ -80,6 +81,7 @@ class Trainer:
             },
             {
                 "step": self.step,
+                "best_score": self.best_score,
                 "least_error": self.least_error,
                 "random": self.learner.rng.bit_generator.state,
                 "cells": self.network.cells,
@@ -89,7 +91,7 @@ class Trainer:
 
     def restore(self, arrays: dict[str, Any], state: dict[str, Any]) -> None:
         self.network.load(group_of(arrays, "weights"))
-        self.best = group_of(arrays, "best")
+        self.best, self.best_score = group_of(arrays, "best"), state["best_score"]
         for name, values in group_of(arrays, "optimiser").items():
             self.learner.optimiser.state[name][:] = values
         self.step, self.least_error = state["step"], state["least_error"]
@@ -177,7 +179,7 @@ class Trainer:
             math.sqrt(least * (1 - least) / count + count**-2) if self.metric == "accuracy" else 0
         )
         if error <= least + doubt * (1 + 1e-9):
-            self.best = self.network.weights()
+            self.best, self.best_score = self.network.weights(), score
         self.control.emit(Validated(phase.stage, self.step, loss, score, outputs, targets))
         self.control.emit(self.checkpoint())
 

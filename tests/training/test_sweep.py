@@ -1,6 +1,7 @@
 import csv
 import json
 import pickle
+import signal
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import pytest
 
 import labfit
 from labfit.data.load import load
+from labfit.errors import Stopped
 from labfit.events import Control, Notice, Progress
 from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
@@ -37,17 +39,17 @@ def cluster(tmp_path):
             stack.callback(process.kill)
             return process
 
-        start("scheduler", "--port", "0")
+        scheduler = start("scheduler", "--port", "0")
         workers = [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
         from distributed import Client
 
         with Client(scheduler_file=file, timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
-        yield json.loads(file.read_text())["address"], workers
+        yield json.loads(file.read_text())["address"], scheduler, workers
 
 
 def test_sweep_survives_a_killed_worker_and_equals_single_runs(cluster, tmp_path):
-    address, workers = cluster
+    address, _, workers = cluster
 
     def kill_one(event):
         if isinstance(event, Progress) and event.done == 1:
@@ -68,11 +70,42 @@ def test_sweep_survives_a_killed_worker_and_equals_single_runs(cluster, tmp_path
             assert np.array_equal(labfit.Trained(point.path).weights[name], weights)
 
 
+def summary(folder):
+    return list(csv.DictReader((folder / "summary.csv").read_text().splitlines()))
+
+
+def test_a_lost_scheduler_costs_only_the_unfinished_points(cluster, tmp_path):
+    address, scheduler, _ = cluster
+    control = Control([lambda event: event == Progress("Sweep", 1, 4) and scheduler.kill()])
+    options = {"vary": {"seed": [0, 1, 2, 3]}, "rigs": ["model"]}
+    labfit.sweep("digits", tmp_path, scheduler=address, control=control, **options)
+    errors = [row["error"] for row in summary(tmp_path)]
+    assert "" in errors and "The scheduler was lost. Start the sweep again to go on." in errors
+
+
+def test_a_signal_stops_a_sweep_and_keeps_its_summary(tmp_path):
+    def terminate(event):
+        if event == Progress("Sweep", 1, 2):
+            signal.raise_signal(signal.SIGTERM)
+            time.sleep(0.1)
+
+    options = {"vary": {"seed": [0, 1]}, "rigs": ["model"], "workers": 1}
+    with pytest.raises(Stopped):
+        labfit.sweep("digits", tmp_path, control=Control([terminate]), **options)
+    assert sorted(row["error"] for row in summary(tmp_path)) == ["", "The sweep was stopped first."]
+
+
+def test_the_validation_score_is_that_of_the_kept_weights(on_a_rig):
+    swept = on_a_rig[0](steps=400)
+    scores = labfit.Run(swept.points[0].path).curve("validation")["score"]
+    assert swept.as_json()["runs"][0]["validation"] == scores.min() < scores[-1]
+
+
 def test_failed_point_loses_nothing_and_finished_points_are_skipped(tmp_path):
     options = {"rigs": ["model", "sim:bench:1:laser-off"], "changes": QUICK, "workers": 1}
     first = labfit.sweep("digits", tmp_path, vary={"seed": [0]}, **options)
     assert list(first.failures) == ["seed=0, sim:bench:1:laser-off"]
-    rows = list(csv.DictReader((tmp_path / "summary.csv").read_text().splitlines()))
+    rows = summary(tmp_path)
     assert float(rows[0]["test_accuracy"]) > 0.9
     assert "No light" in rows[1]["error"]
     assert (tmp_path / "summary.png").read_bytes().startswith(b"\x89PNG")
@@ -115,9 +148,13 @@ def on_a_rig(monkeypatch, tmp_path):
         if state["stuck"]:
             raise RigError("The laser may be on.")
 
-    def sweep(seed=0, **options):
+    def sweep(seed=0, steps=1, **options):
         np.save(data := tmp_path / "table.npy", np.random.default_rng(seed).normal(size=(40, 3)))
-        options["changes"] = {"training.steps": 1, "in_loop.shots": 0, "in_loop.calibrate": False}
+        options["changes"] = {
+            "training.steps": steps,
+            "in_loop.shots": 0,
+            "in_loop.calibrate": False,
+        }
         return labfit.sweep("table", tmp_path / "out", rigs=[str(rig)], data=data, **options)
 
     rig = tmp_path / "rig.toml"
