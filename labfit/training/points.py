@@ -132,8 +132,8 @@ class Swept:
             axes.plot(scores, range(len(labels)), marker, color=colour, label=name.split("_")[0])
         for row, label in enumerate(labels):
             if label in self.failures:
-                place = {"transform": axes.get_yaxis_transform(), "va": "center"}
-                axes.text(0.01, row, "no result: see summary.csv", color="#D55E00", **place)
+                text, place = "no result: see summary.csv", axes.get_yaxis_transform()
+                axes.text(0.01, row, text, color="#D55E00", va="center", transform=place)
         if not self.results:
             axes.set_xticks([])
         axes.set_yticks(range(len(labels)), labels, parse_math=False)
