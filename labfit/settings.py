@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -165,6 +165,13 @@ class Settings(BaseModel):
             except (ValueError, IndexError, TypeError, AttributeError):
                 raise SettingError({key: "there is no such setting."}) from None
         return self.parse(values)
+
+
+def refuse_unused(kind: str, given: Iterable[str], only_for: Mapping[str, Sequence[str]]) -> None:
+    """Refuse a setting that this kind would ignore, so that nobody believes it had an effect."""
+    for key in given:
+        if kind not in only_for[key]:
+            raise ValueError(f"{key} is for {', '.join(only_for[key])}; leave it out for {kind}")
 
 
 def flat(table: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from labfit.errors import Remedy, SettingError
-from labfit.settings import BACKSLASHES, Settings
+from labfit.settings import BACKSLASHES, Settings, refuse_unused
 
 Kind = Literal[
     "digits",
@@ -34,7 +34,6 @@ PATHS = {
     "series": SHEET,
     "signals": UCR,
 }
-# A setting that a kind would ignore is refused, so that nobody believes it had an effect.
 ONLY_FOR = {
     "path": tuple(PATHS),
     "target": ("table", "series", "signals"),
@@ -94,9 +93,7 @@ class DataSettings(Settings):
 
     @model_validator(mode="after")
     def _refuse_unused(self) -> Self:
-        for key, kinds in ONLY_FOR.items():
-            if getattr(self, key) and self.kind not in kinds:
-                raise ValueError(f"{key} is for {', '.join(kinds)}; leave it out for {self.kind}")
+        refuse_unused(self.kind, (key for key in ONLY_FOR if getattr(self, key)), ONLY_FOR)
         return self
 
     @property

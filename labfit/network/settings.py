@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from labfit.network.bases import KINDS
 from labfit.network.signals import Nonlinearity, Physics
-from labfit.settings import Hertz, Seconds, Settings, si
+from labfit.settings import Hertz, Seconds, Settings, refuse_unused, si
 
 MAX_NODES = 20_000
 MAX_CYCLES = 10_000
@@ -53,10 +53,9 @@ class LayerSettings(Settings):
 
     @model_validator(mode="after")
     def _refuse_unused(self) -> Self:
-        for key, kinds in ONLY_FOR.items():
-            is_set = getattr(self, key) != LayerSettings.model_fields[key].default
-            if is_set and self.kind not in kinds:
-                raise ValueError(f"{key} is for {', '.join(kinds)}; leave it out for {self.kind}")
+        fields = LayerSettings.model_fields
+        given = (key for key in ONLY_FOR if getattr(self, key) != fields[key].default)
+        refuse_unused(self.kind, given, ONLY_FOR)
         return self
 
 

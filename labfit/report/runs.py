@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from labfit.data.dataset import Schema
 from labfit.errors import LabFitError
 from labfit.events import Control, Progress
 from labfit.files import File, check_new
@@ -46,7 +45,7 @@ def write_report(
         raise LabFitError("A report needs a run. Name at least one.")
     with document(out, ", ".join(trained.run.path.name for trained in every)) as page:
         if len(every) > 1:
-            _comparison(page, [trained.run for trained in every])
+            _comparison(page, every)
         for number, trained in enumerate(every, 1):
             control.check()
             run = trained.run
@@ -73,7 +72,8 @@ def _rig_name(run: Run) -> str:
     return name + " (simulated)" * run.header.simulated
 
 
-def _comparison(page: Document, runs: list[Run]) -> None:
+def _comparison(page: Document, every: list[Trained]) -> None:
+    runs = [trained.run for trained in every]
     simulated = [run.header.simulated for run in runs]
     stamp = SIMULATED if all(simulated) else "Includes SIMULATED runs" * any(simulated)
     page.section("Comparison", stamp)
@@ -88,7 +88,7 @@ def _comparison(page: Document, runs: list[Run]) -> None:
         page.heading(f"Curves: {plots.METRICS[metric]}", room=2.9)
         alike = [(n, run) for n, run in enumerate(runs, 1) if run.header.metric == metric]
         plots.overlaid(page, alike, metric)
-    settings = [flat(_recipe(run)) | _data(run) for run in runs]
+    settings = [flat(_recipe(trained.run)) | _data(trained) for trained in every]
     differing = []
     for key in dict.fromkeys(key for each in settings for key in each):
         users: dict[str, list[str]] = {}
@@ -103,9 +103,9 @@ def _comparison(page: Document, runs: list[Run]) -> None:
     page.table(differing, (1, 2), head=False)
 
 
-def _data(run: Run) -> dict[str, str]:
+def _data(trained: Trained) -> dict[str, str]:
     """One path may have held other data for each run."""
-    checksum = Schema.model_validate_json(run.header.schema).checksum
+    checksum = trained.schema.checksum
     return {"checksum of the data": checksum[:8]} if checksum else {}
 
 

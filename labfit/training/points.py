@@ -67,22 +67,27 @@ class Swept:
     failures: dict[str, str]  # by the point's label
 
     @cached_property
-    def results(self) -> dict[str, dict[str, Any]]:
-        """By label: what `train` reports, and the validation score of the weights that it kept."""
-        results = {}
+    def _finished(self) -> list[tuple[Point, dict[str, Any], str]]:
+        """Each point with its result and its weights' checksum, from one reading of its file."""
+        finished = []
         for point in self.points:
             if point.label not in self.failures:
-                run = Run(point.path)
-                validation = {"validation": run.checkpoint()[1]["best_score"]}
-                results[point.label] = {"varied": point.varied} | (run.result or {}) | validation
-        return results
+                trained = Trained(point.path)
+                result = {"varied": point.varied} | (trained.run.result or {})
+                result["validation"] = trained.state["best_score"]
+                finished.append((point, result, checksum(trained.weights.values())))
+        return finished
+
+    @cached_property
+    def results(self) -> dict[str, dict[str, Any]]:
+        """By label: what `train` reports, and the validation score of the weights that it kept."""
+        return {point.label: result for point, result, _ in self._finished}
 
     def twins(self) -> str:
         """The first two points with the same weights, if there are such."""
         seen: dict[tuple[str, str], str] = {}
-        for point in (point for point in self.points if point.label in self.results):
-            key = point.rig, checksum(Trained(point.path).weights.values())
-            if (first := seen.setdefault(key, point.label)) != point.label:
+        for point, _, weights in self._finished:
+            if (first := seen.setdefault((point.rig, weights), point.label)) != point.label:
                 return f"{first}; and {point.label}"
         return ""
 
