@@ -130,8 +130,8 @@ def test_a_channel_that_did_not_play_is_shot_again(lab, name, channel):
 def test_a_healthy_rig_raises_no_alarm(lab, calibrated):
     unit = lab("sim:harsh:7", drift=True)
     rig = unit.calibrated() if calibrated else TrackedRig(unit.bench, None)
-    rig.shots.clear()
+    proof = {} if calibrated else {"calibration": 5}  # of each channel's strength
     for seed in range(150):
         signals, size = unit.signals(rig, batch=1, seed=seed), 2 * 0.5 ** (seed % 10)
         rig.measure(replace(signals, b=size * signals.b, M=size * signals.M))
-    assert not unit.log and rig.shots == {"training": 150}
+    assert not unit.log and rig.shots == {"training": 150} | proof

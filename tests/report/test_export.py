@@ -30,9 +30,7 @@ def solve(shot, samples):
     ("recipe", "rig"), [("digits", "sim:ideal"), ("narma10", "sim:ideal"), ("digits", "model")]
 )
 def test_an_exported_shot_obeys_the_delay_equation(trained, tmp_path, recipe, rig):
-    # A loop that has learnt a long memory amplifies the calibration's errors to about 2%.
-    brief = [("training.steps", 10)] * (recipe == "narma10")
-    labfit.export(trained(recipe, rig, *brief), tmp_path / "shot.npz")
+    labfit.export(trained(recipe, rig), tmp_path / "shot.npz")
     shot = dict(np.load(tmp_path / "shot.npz"))
     x = shot["x"][:20_000]
 
