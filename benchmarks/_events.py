@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labfit.network.signals import Clock, Signals
+from labfit.model.signals import Clock, Signals
 from labfit.recording.header import Header
 from labfit.rig.events import Layout, Reading, Shot
 from labfit.rig.protocols import Trace

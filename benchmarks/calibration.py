@@ -17,7 +17,7 @@ from benchmarks._spsa import spsa
 from labfit.data.load import load
 from labfit.events import Control, Notice
 from labfit.rig.connect import connect
-from labfit.rig.sampling import wrapped
+from labfit.shots.sampling import wrapped
 from labfit.training.events import Checkpoint
 from labfit.training.plant import open_plant
 from labfit.training.trainer import group_of

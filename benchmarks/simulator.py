@@ -6,7 +6,7 @@ import numpy as np
 
 from labfit.rig.protocols import FULL_SCALE, Record
 from labfit.rig.settings import Nominal
-from labfit_sim.door import open_bench
+from labfit_sim.in_process import open_bench
 
 FRAME, FRAMES = 1280, 258
 

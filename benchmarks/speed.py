@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks._shared import SHARED
 from labfit.data.dataset import Schema
-from labfit.network.threads import one_pool
+from labfit.model.kernels.threads import one_pool
 from labfit.training.learner import Learner
 from labfit.training.plant import build
 from labfit.training.recipe import Recipe

@@ -12,7 +12,7 @@ import pandas as pd
 
 from labfit.data.load import load
 from labfit.data.settings import DataSettings
-from labfit.data.traces import read_trace
+from labfit.data.traces.read import read_trace
 
 
 def _readers(folder: Path, rows: int) -> dict[str, Callable[[], object]]:

@@ -15,9 +15,9 @@ import labfit
 from benchmarks import ui
 from benchmarks._shared import DATA
 from labfit.data.load import load
-from labfit.data.traces import read_trace
+from labfit.data.traces.read import read_trace
 from labfit.events import Control
-from labfit.network.threads import one_pool
+from labfit.model.kernels.threads import one_pool
 from labfit.training.learner import Learner
 from labfit.training.plant import build
 from labfit_calibration.store import calibrate_to_file

@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 
 from labfit.events import Notice
-from labfit.rig.player import Player
-from labfit.rig.sampling import wrapped
+from labfit.shots.player import Player
+from labfit.shots.sampling import wrapped
 from labfit_calibration.experiment import Experiment
 from labfit_calibration.validation import play_silence
 

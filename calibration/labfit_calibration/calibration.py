@@ -10,11 +10,11 @@ import numpy as np
 
 from labfit.errors import LabFitError, Remedy
 from labfit.files import new_file
-from labfit.network.signals import Array
+from labfit.model.signals import Array
 from labfit.rig.protocols import Trace
-from labfit.rig.sampling import wrapped
-from labfit.rig.transfer import Arm, Transfer
 from labfit.settings import si
+from labfit.shots.sampling import wrapped
+from labfit.shots.transfer import Arm, Transfer
 
 FORMAT, VERSION = "LabFit calibration", 1
 TRACE_FIELDS = ("gain", "offset", "start", "step")

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 
 from labfit.rig.errors import RigError
-from labfit.rig.scaling import DRIVE_TOLERANCE, WEIGHT_TOLERANCE
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
+from labfit.shots.scaling import DRIVE_TOLERANCE, WEIGHT_TOLERANCE
 from labfit_calibration.experiment import Effect
 
 # Chance gives correlations up to about 0.25, and a working channel over 0.5.

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from labfit.events import Progress
-from labfit.network.signals import Array
+from labfit.model.signals import Array
 from labfit.rig.bench import Bench
 from labfit.rig.frames import PROBE_LEVELS
 from labfit.rig.limits import Waveform
-from labfit.rig.player import next_code
-from labfit.rig.probes import Response, locate, quadratures
-from labfit.rig.sampling import correlated, delayed
+from labfit.shots.player import next_code
+from labfit.shots.probes import Response, locate, quadratures
+from labfit.shots.sampling import correlated, delayed
 from labfit_calibration.model import Prediction, Take
 
 BODY_LEVELS = 300

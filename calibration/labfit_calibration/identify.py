@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from labfit.events import Notice, Progress
-from labfit.rig.alignment import frames_x
 from labfit.rig.bench import Bench
-from labfit.rig.player import Player
-from labfit.rig.sampling import wrapped
+from labfit.shots.alignment import frames_x
+from labfit.shots.player import Player
+from labfit.shots.sampling import wrapped
 from labfit_calibration import diagnosis
 from labfit_calibration.bias import measure_bias
 from labfit_calibration.calibration import Calibration

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labfit.network.signals import Array
-from labfit.rig.alignment import cell_means
+from labfit.model.signals import Array
 from labfit.rig.protocols import Trace
-from labfit.rig.sampling import delayed, filtered
-from labfit.rig.transfer import bent
+from labfit.shots.alignment import cell_means
+from labfit.shots.sampling import delayed, filtered
+from labfit.shots.transfer import bent
 
 # Named as in `Transfer`, with "M1.delay" for an arm's and "phase.3" for one shot's. "dc" is 1
 # if a constant reaches the oscilloscope, and 0 behind a high-pass.

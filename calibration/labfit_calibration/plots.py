@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
-from labfit.network.signals import Array
+from labfit.model.signals import Array
 from labfit_calibration.calibration import Calibration, Fitted
 
 

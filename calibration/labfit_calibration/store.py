@@ -13,9 +13,9 @@ from labfit.folders import folder
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
 from labfit.rig.errors import BadTrace, LimitError
-from labfit.rig.player import Player
 from labfit.rig.settings import Nominal
-from labfit.rig.transfer import Transfer
+from labfit.shots.player import Player
+from labfit.shots.transfer import Transfer
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
 from labfit_calibration.identify import calibrate, prove_channels

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from labfit.rig.probes import MATCH, Mismatch, Response
-from labfit.rig.sampling import wrapped
-from labfit.rig.transfer import Arm, Transfer
+from labfit.shots.probes import MATCH, Mismatch, Response
+from labfit.shots.sampling import wrapped
+from labfit.shots.transfer import Arm, Transfer
 from labfit_calibration import diagnosis
 from labfit_calibration.calibration import Fitted
 from labfit_calibration.experiment import Experiment

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from labfit.events import Notice
-from labfit.network.signals import Array, Physics, Signals
-from labfit.rig.alignment import frames_x
+from labfit.model.signals import Array, Physics, Signals
 from labfit.rig.bench import Bench
 from labfit.rig.errors import RigError
 from labfit.rig.events import Layout, Purpose, Shot
-from labfit.rig.player import ROUGH_MARGIN, Player
-from labfit.rig.transfer import Transfer
+from labfit.shots.alignment import frames_x
+from labfit.shots.player import ROUGH_MARGIN, Player
+from labfit.shots.transfer import Transfer
 from labfit_calibration.bias import recentre
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.identify import prove_channels

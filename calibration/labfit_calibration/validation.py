@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from labfit.network.signals import Array, Clock, Signals
-from labfit.network.solver import respond
-from labfit.rig.alignment import frames_x
+from labfit.model.signals import Array, Clock, Signals
+from labfit.model.solver import respond
 from labfit.rig.events import Shot
-from labfit.rig.player import Player, next_code
-from labfit.rig.sampling import filtered
-from labfit.rig.transfer import HEADROOM
+from labfit.shots.alignment import frames_x
+from labfit.shots.player import Player, next_code
+from labfit.shots.sampling import filtered
+from labfit.shots.transfer import HEADROOM
 from labfit_calibration.calibration import Fitted
 
 CYCLES, FRAMES = 3, 4

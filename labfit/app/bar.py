@@ -6,8 +6,8 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QAction, QColor, QTextCharFormat, QTextCursor
 from PyQt6.QtWidgets import QFrame, QPlainTextEdit, QProgressBar
 
-from labfit.app.sentences import reworded
-from labfit.app.session import Session
+from labfit.app.state.messages import reworded
+from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, column, holder, label, row, set_state, tip
 from labfit.events import Event, Notice, Progress
 from labfit.training.plant import is_file

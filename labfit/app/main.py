@@ -11,7 +11,7 @@ from PyQt6.QtWidgets import QApplication
 
 from labfit.app.window import Window
 from labfit.errors import Stopped
-from labfit.network.threads import one_pool
+from labfit.model.kernels.threads import one_pool
 from labfit.rig.safety import stop_on_signals
 
 

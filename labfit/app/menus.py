@@ -9,7 +9,7 @@ from PyQt6.QtGui import QActionGroup
 from PyQt6.QtWidgets import QMenu, QMenuBar
 
 from labfit.app import theme
-from labfit.app.plots import Plot
+from labfit.app.plots.plot import Plot
 from labfit.app.saving import save_picture
 from labfit.errors import LabFitError
 

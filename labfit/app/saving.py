@@ -10,7 +10,7 @@ from PyQt6.QtWidgets import QWidget
 
 from labfit.app import theme
 from labfit.app.panels.panel import Commands
-from labfit.app.session import Session
+from labfit.app.state.session import Session
 from labfit.errors import LabFitError
 from labfit.files import check_new, new_file
 from labfit.settings import Settings

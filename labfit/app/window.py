@@ -28,9 +28,9 @@ from labfit.app.panels.queue import QueuePanel
 from labfit.app.panels.rig import RigPanel
 from labfit.app.panels.runs import RunsPanel
 from labfit.app.panels.train import TrainPanel
-from labfit.app.plots import Easel
-from labfit.app.running import Begun
-from labfit.app.session import Session
+from labfit.app.plots.plot import Easel
+from labfit.app.state.jobs import Begun
+from labfit.app.state.session import Session
 from labfit.app.widgets import column, holder, row, split, tip
 from labfit.events import Event
 

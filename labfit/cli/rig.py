@@ -8,7 +8,7 @@ import typer
 from labfit.cli.terminal import Json, conclude, terminal
 
 if TYPE_CHECKING:
-    from labfit.rig.check import Finding
+    from labfit_calibration.check import Finding
 
 app = typer.Typer(help="Write a rig file, test the bench, turn it off.", no_args_is_help=True)
 
@@ -33,7 +33,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Test each instrument, each channel's scale and one small shot. It plays signals."""
-    from labfit.rig.check import check
+    from labfit_calibration.check import check
 
     with terminal() as control:
         findings = check(rig, control, transcript)

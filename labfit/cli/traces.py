@@ -14,7 +14,7 @@ def import_trace(
     as_json: Json = False,
 ) -> None:
     """Convert an oscilloscope's CSV file to `t` in seconds and `volts`, a row per channel."""
-    from labfit.data import traces
+    from labfit.data.traces import read as traces
     from labfit.settings import si
 
     t, volts = traces.import_trace(file, out)

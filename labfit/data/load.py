@@ -6,10 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from labfit.data import generated, images, landmarks, signals, tables, windows
+from labfit.data import landmarks
+from labfit.data.built_in import generated, images
 from labfit.data.dataset import Dataset, Schema, Split, Values
 from labfit.data.settings import SIGNALS, DataSettings
+from labfit.data.signals import examples as signals
 from labfit.data.source import Array, Rows, Source
+from labfit.data.tables import examples as tables
+from labfit.data.tables import windows
 from labfit.errors import LabFitError
 
 READERS = {

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from labfit.network.signals import Array
+from labfit.model.signals import Array
 
 KINDS = ("step", "spline", "fourier", "polynomial")
 Points = tuple[float, ...]

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from labfit.errors import LabFitError, SettingError
+from labfit.model.signals import Array, Physics
 from labfit.network.bases import Basis, Map, Space, analysis, synthesis
 from labfit.network.layers import Dense, Parameter, Pass
 from labfit.network.loop import Loop
 from labfit.network.settings import LayerSettings, NetworkSettings
-from labfit.network.signals import Array, Physics
 
 TAKES_FUNCTION = ("n2", "o", "loop")
 GIVES_FUNCTION = ("n1", "o", "loop")

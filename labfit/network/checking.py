@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from labfit.model.signals import Array
 from labfit.network.bases import Basis, Space, analysis
 from labfit.network.chain import Network
 from labfit.network.layers import Parameter
-from labfit.network.signals import Array
 
 WAVES = Basis("fourier", 7)
 STEP = 2e-5

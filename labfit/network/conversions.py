@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from labfit.errors import LabFitError
+from labfit.model.signals import Array
 from labfit.network.bases import Space, along, dense
 from labfit.network.chain import MAX_WEIGHTS, Network
 from labfit.network.layers import Dense
 from labfit.network.settings import LayerSettings, NetworkSettings
-from labfit.network.signals import Array
 
 
 def step_approximation(network: Network, nodes: int) -> Network:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from labfit.model.kernels.neuron import KINDS, activate
+from labfit.model.kernels.threads import matmul
+from labfit.model.signals import Array
 from labfit.network.bases import Basis, Map, Space, analysis, synthesis
-from labfit.network.neuron import KINDS, activate
 from labfit.network.settings import Activation
-from labfit.network.signals import Array
-from labfit.network.threads import matmul
 
 
 @dataclass

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from labfit.errors import SettingError
+from labfit.model.signals import Array, Clock, Medium, Physics, Signals
+from labfit.model.solver import Solution, on_steps, with_steps
 from labfit.network.bases import Basis, Space
 from labfit.network.layers import Parameter, Pass, random_coefficients
 from labfit.network.projection import Projection
 from labfit.network.rendering import Renderer
 from labfit.network.settings import NetworkSettings
-from labfit.network.signals import Array, Clock, Medium, Physics, Signals
-from labfit.network.solver import Solution, on_steps, with_steps
 
 HEADROOM = 1 - 1e-5  # so that rounding never carries a weight past what an arm can play
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labfit.network.signals import Array
+from labfit.model.signals import Array
 
 
 def softmax(activations: Array, axis: int = 0) -> Array:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from labfit.model.signals import Array
 from labfit.network.bases import Basis, dense
-from labfit.network.signals import Array
 
 
 class Projection:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from labfit.compiled import kernel
+from labfit.model.signals import Array
 from labfit.network.bases import Basis, Space, dense, synthesis
-from labfit.network.signals import Array
 
 
 @kernel

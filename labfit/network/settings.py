@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from labfit.model.signals import Nonlinearity, Physics
 from labfit.network.bases import KINDS
-from labfit.network.signals import Nonlinearity, Physics
 from labfit.settings import Hertz, Seconds, Settings, refuse_unused, si
 
 MAX_NODES = 20_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from labfit.network.signals import Array, Medium, Physics, Signals
+from labfit.model.signals import Array, Medium, Physics, Signals
 
 
 @dataclass(frozen=True)

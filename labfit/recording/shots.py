@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from numpy.typing import DTypeLike
 
-from labfit.network.signals import Clock, Signals
+from labfit.model.signals import Clock, Signals
 from labfit.recording.table import create_table
 from labfit.rig.events import Layout, Reading, Shot
 from labfit.rig.protocols import Trace

@@ -11,15 +11,15 @@ from labfit.data.load import load_test
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
 from labfit.files import File, check_new
+from labfit.model.signals import Array, Physics, Signals
+from labfit.model.solver import respond
 from labfit.network.layers import Pass
-from labfit.network.signals import Array, Physics, Signals
-from labfit.network.solver import respond
 from labfit.recording.run import Run
 from labfit.recording.waveforms import SUFFIXES, write_waveforms
-from labfit.rig.alignment import sample_x
 from labfit.rig.events import Shot
 from labfit.rig.frames import shot_signals
 from labfit.rig.settings import RigSettings
+from labfit.shots.alignment import sample_x
 from labfit.training.trained import Trained
 from labfit_calibration.calibration import Calibration
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from labfit.data.dataset import Schema
-from labfit.network.signals import Array, Signals
+from labfit.model.signals import Array, Signals
 from labfit.recording.run import Columns, Run
 from labfit.report.document import COLOURS, GREY, Document, plain
 

@@ -11,15 +11,15 @@ import numpy as np
 from labfit.errors import LabFitError
 from labfit.events import Control, Progress
 from labfit.files import File, check_new
-from labfit.network.solver import respond
+from labfit.model.solver import respond
 from labfit.recording.run import Run
 from labfit.report import plots
 from labfit.report.contribution import contribution
 from labfit.report.document import GREY, Document, document
 from labfit.report.export import recorded_shot, solved_example
-from labfit.rig.alignment import frames_x
 from labfit.rig.settings import RigSettings
 from labfit.settings import flat, si
+from labfit.shots.alignment import frames_x
 from labfit.training.trained import Trained
 
 SIMULATED = "SIMULATED, not measured on a rig"

@@ -10,12 +10,12 @@ import numpy as np
 from labfit.errors import Stopped
 from labfit.events import Control
 from labfit.rig.bench import Bench
-from labfit.rig.check import Finding, check_signals
 from labfit.rig.connect import Rig, connect
 from labfit.rig.errors import Fault, RigError
 from labfit.rig.limits import Waveform
 from labfit.rig.protocols import Instrument, Source, Trace
 from labfit.rig.settings import Nominal
+from labfit_calibration.check import Finding, check_signals
 
 
 def records_cover_the_shot(bench: Bench) -> None:

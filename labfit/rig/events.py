@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from labfit.events import Event
-from labfit.network.signals import Signals
+from labfit.model.signals import Signals
 from labfit.rig.protocols import Trace
 
 Purpose = Literal["calibration", "training", "evaluation", "bench"]

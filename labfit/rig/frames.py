@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from labfit.network.signals import Array, Clock, Physics, Signals
+from labfit.model.signals import Array, Clock, Physics, Signals
 from labfit.rig.events import Layout
 
 # A probe plays this many random levels, of one response time each, while b = M = 0. That fixes

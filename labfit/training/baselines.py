@@ -7,8 +7,8 @@ import numpy as np
 
 from labfit.data.dataset import Dataset, Split
 from labfit.events import Control, Event, Progress
+from labfit.model.signals import Array
 from labfit.network.losses import cross_entropy
-from labfit.network.signals import Array
 from labfit.training.learner import metric_of, score_of, unscaled
 from labfit.training.plant import open_plant
 from labfit.training.recipe import Recipe

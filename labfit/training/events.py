@@ -7,7 +7,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from labfit.events import Event
-from labfit.network.signals import Array, Signals
+from labfit.model.signals import Array, Signals
 
 # "pretraining" runs on a rig's twin; "training" runs on the rig, or on `model`.
 Stage = Literal["pretraining", "training"]

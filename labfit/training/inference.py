@@ -8,14 +8,14 @@ import numpy as np
 
 from labfit.data.dataset import Schema
 from labfit.data.load import load, load_test, read_inputs
-from labfit.data.waveforms import signal_files
-from labfit.data.windows import tiled
+from labfit.data.signals.waveforms import signal_files
+from labfit.data.tables.windows import tiled
 from labfit.data.write import write_csv
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
 from labfit.files import File, check_new, new_file
+from labfit.model.signals import Array
 from labfit.network.conversions import weight_matrices
-from labfit.network.signals import Array
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
 from labfit.training.events import Result

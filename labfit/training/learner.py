@@ -5,10 +5,10 @@ import numpy as np
 from labfit.data.augment import distort, nudge, patch
 from labfit.data.dataset import Schema
 from labfit.errors import LabFitError
+from labfit.model.signals import Array
 from labfit.network.chain import Network
 from labfit.network.layers import Dense, Pass
 from labfit.network.losses import cross_entropy, softmax, squared_error
-from labfit.network.signals import Array
 from labfit.training.events import Metric
 from labfit.training.optimisers import OPTIMISERS
 from labfit.training.recipe import Training

@@ -13,12 +13,12 @@ from numba import prange
 from numpy.typing import NDArray
 
 from labfit.errors import SettingError
+from labfit.model.kernels.first_order import FLOOR
+from labfit.model.kernels.threads import threaded
+from labfit.model.signals import Array
 from labfit.network.bases import along
 from labfit.network.chain import Network
-from labfit.network.kernels import FLOOR
 from labfit.network.layers import Dense
-from labfit.network.signals import Array
-from labfit.network.threads import threaded
 from labfit.training.recipe import Training
 
 WARM_UP = 0.03

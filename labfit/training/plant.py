@@ -13,12 +13,12 @@ import numpy as np
 from labfit.data.dataset import Schema, Split
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control, Notice, Progress
+from labfit.model.kernels.threads import one_pool
+from labfit.model.signals import Array, Medium, Physics
 from labfit.network.bases import Space
 from labfit.network.chain import Network
 from labfit.network.layers import Pass
-from labfit.network.signals import Array, Medium, Physics
 from labfit.network.squared import SquaredSine
-from labfit.network.threads import one_pool
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig, connect, reach
 from labfit.rig.events import Purpose

@@ -17,8 +17,8 @@ from labfit.data.load import load
 from labfit.errors import LabFitError, Remedy, SettingError
 from labfit.events import Notice
 from labfit.files import File
+from labfit.model.signals import Array, Physics
 from labfit.network.chain import Network
-from labfit.network.signals import Array, Physics
 from labfit.recording.run import Run
 from labfit.settings import si
 from labfit.training.events import Metric, Result

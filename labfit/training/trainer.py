@@ -11,8 +11,8 @@ import numpy as np
 from labfit.data.dataset import Dataset
 from labfit.errors import Stopped
 from labfit.events import Progress
+from labfit.model.signals import Array
 from labfit.network.chain import Network
-from labfit.network.signals import Array
 from labfit.rig.errors import RigError
 from labfit.training.events import Checkpoint, Snapshot, Stage, Step, Validated
 from labfit.training.learner import Learner, metric_of, outputs_of, score_of, unscaled

@@ -13,7 +13,6 @@ from labfit.errors import LabFitError
 from labfit.rig.protocols import Trace
 from labfit.rig.settings import Nominal, RigSettings
 from labfit_sim import hidden, wiring
-from labfit_sim.bench import Bench, Drive
 from labfit_sim.emulators import links, verdict
 from labfit_sim.emulators.awg5200 import Awg5200
 from labfit_sim.emulators.faults import Faults, Pending
@@ -25,6 +24,7 @@ from labfit_sim.emulators.rigol import Dho, Ds1000z
 from labfit_sim.emulators.scope import Scope
 from labfit_sim.emulators.serial import Koheron, Korad
 from labfit_sim.emulators.trueform import Trueform
+from labfit_sim.optics import Bench, Drive
 
 GENERATORS: dict[str, type[Generator]] = {"trueform": Trueform, "awg5200": Awg5200}
 SCOPES: dict[str, type[Scope]] = {

@@ -11,7 +11,7 @@ from labfit.rig.settings import (
     ScopeSettings,
 )
 from labfit_sim import hidden
-from labfit_sim.bench import Bench
+from labfit_sim.optics import Bench
 
 
 def cables(bench: Bench, outputs: int) -> list[dict[int, str]]:

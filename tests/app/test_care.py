@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from labfit.app.archive import edits
-from labfit.app.choosers import Chooser
-from labfit.app.curves import Line
-from labfit.app.sentences import sentence
+from labfit.app.forms.choosers import Chooser
+from labfit.app.plots.curves import Line
+from labfit.app.state.archive import edits
+from labfit.app.state.messages import sentence
 from labfit.errors import LabFitError, Remedy
 from labfit.recording.run import Run
 from labfit.training.recipe import Recipe

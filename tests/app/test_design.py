@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from PyQt6.QtWidgets import QLabel
 
-from labfit.app.forms import Form
+from labfit.app.forms.form import Form
+from labfit.design.preview import describe_rig
 from labfit.errors import SettingError
 from labfit.recording.run import Run
 from labfit.rig import search
-from labfit.training.preview import describe_rig
 from labfit.training.recipe import Recipe, built_in
 
 

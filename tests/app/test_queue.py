@@ -1,4 +1,4 @@
-from labfit.app.lineup import QueueFile
+from labfit.app.state.queue import QueueFile
 from labfit.folders import folder
 from labfit.recording.run import Run
 

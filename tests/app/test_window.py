@@ -7,9 +7,9 @@ from PyQt6.QtGui import QDropEvent, QImage, QTextDocumentFragment
 from PyQt6.QtWidgets import QLabel, QMenu, QSplitter, QToolButton
 
 from labfit.app import theme
-from labfit.app.curves import Line, Series, envelope
-from labfit.app.plots import Plot
-from labfit.app.worker import Inbox
+from labfit.app.plots.curves import Line, Series, envelope
+from labfit.app.plots.plot import Plot
+from labfit.app.state.worker import Inbox
 from labfit.events import Notice, Progress
 from labfit.training.recipe import Recipe
 

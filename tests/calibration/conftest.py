@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from labfit.events import Control, Notice
-from labfit.network.signals import Clock, Signals
-from labfit.network.solver import respond
+from labfit.model.signals import Clock, Signals
+from labfit.model.solver import respond
 from labfit.rig.bench import Bench
 from labfit.rig.settings import Nominal
 from labfit_calibration.identify import calibrate
 from labfit_calibration.tracking import TrackedRig
-from labfit_sim.door import open_bench
+from labfit_sim.in_process import open_bench
 
 
 class Lab:

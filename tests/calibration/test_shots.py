@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labfit.network.solver import respond
-from labfit.rig.alignment import sample_x
+from labfit.model.solver import respond
 from labfit.rig.errors import LimitError, RigError
 from labfit.rig.events import Shot
 from labfit.rig.frames import shot_samples, shot_signals
+from labfit.shots.alignment import sample_x
 from labfit_calibration.tracking import TrackedRig
 
 SEVEN = tuple(np.linspace(1.03e-6, 18.7e-6, 7))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labfit.data import generated, images
+from labfit.data.built_in import generated, images
 from labfit.data.load import load, load_test, read_inputs
 from labfit.data.settings import DataSettings
 from labfit.data.source import hold_out

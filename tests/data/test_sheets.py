@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labfit.data import files
-from labfit.data.files import read_sheet
+from labfit.data.tables import files
+from labfit.data.tables.files import read_sheet
 from labfit.data.write import write_csv
 from labfit.errors import LabFitError
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy.io import wavfile
 
 from labfit.data.load import load, load_test, read_inputs
-from labfit.data.resample import resample
 from labfit.data.settings import DataSettings
-from labfit.data.waveforms import read_waveform
+from labfit.data.signals.resample import resample
+from labfit.data.signals.waveforms import read_waveform
 from labfit.errors import LabFitError
 
 

@@ -6,7 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 from labfit.cli.traces import import_trace
-from labfit.data.traces import read_trace
+from labfit.data.traces.read import read_trace
 from labfit.errors import LabFitError
 
 T = -2e-6 + 1e-7 * np.arange(40)

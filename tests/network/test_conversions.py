@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from labfit.model.solver import with_steps
 from labfit.network.bases import Space
 from labfit.network.chain import Network
 from labfit.network.conversions import as_operator, as_ordinary, step_approximation, weight_matrices
 from labfit.network.layers import Pass
 from labfit.network.settings import NetworkSettings
-from labfit.network.solver import with_steps
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
+from labfit.model.signals import Physics
 from labfit.network.bases import KINDS, Basis, Space, dense
 from labfit.network.chain import Network
 from labfit.network.projection import Projection
 from labfit.network.settings import NetworkSettings
-from labfit.network.signals import Physics
 
 
 @given(st.integers(0, 2**32), st.sampled_from(KINDS), st.booleans(), st.sampled_from([None, 2]))

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from labfit.network.neuron import KINDS, activate
-from labfit.network.signals import Clock, Physics, Signals
-from labfit.network.solver import Solution, respond, with_steps
+from labfit.model.kernels.neuron import KINDS, activate
+from labfit.model.signals import Clock, Physics, Signals
+from labfit.model.solver import Solution, respond, with_steps
 
 FUNCTIONS = {"sin": np.sin, "sin2": lambda a: np.sin(a) ** 2, "tanh": np.tanh}
 seeds = st.integers(0, 2**32)

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from labfit.model.signals import Physics
 from labfit.network.bases import Space
 from labfit.network.chain import Network
 from labfit.network.layers import Pass
 from labfit.network.losses import cross_entropy, softmax, squared_error
 from labfit.network.settings import NetworkSettings
-from labfit.network.signals import Physics
 
 CELLS = 20_000  # against the exact support the scheme is of first order
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labfit.rig.alignment import cell_means
-from labfit.rig.probes import locate, quadratures
 from labfit.rig.protocols import Trace
-from labfit.rig.sampling import delayed, filtered
+from labfit.shots.alignment import cell_means
+from labfit.shots.probes import locate, quadratures
+from labfit.shots.sampling import delayed, filtered
 
 CELL = 25e-9
 

@@ -11,7 +11,7 @@ from labfit.rig.connect import connect
 from labfit.rig.errors import BadTrace, Fault, LimitError, RigError
 from labfit.rig.limits import Waveform
 from labfit.rig.settings import Nominal
-from labfit_sim.door import open_bench
+from labfit_sim.in_process import open_bench
 
 SWEEP = {"J": Waveform((1.5 * np.sin(np.linspace(0, 20 * np.pi, 4000))).astype(np.float32))}
 

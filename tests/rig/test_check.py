@@ -13,10 +13,10 @@ from labfit.cli.rig import app
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control
 from labfit.rig.bench import Bench
-from labfit.rig.check import check
 from labfit.rig.search import search
 from labfit.rig.settings import Nominal, RigSettings
 from labfit.rig.template import template, write_template
+from labfit_calibration.check import check
 from labfit_sim.serve import Server
 
 

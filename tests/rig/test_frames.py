@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labfit.network.signals import Clock, Physics, Signals
+from labfit.model.signals import Clock, Physics, Signals
 from labfit.rig.events import Layout
 from labfit.rig.frames import plan, probe_J, shot_samples, shot_signals
 

@@ -8,7 +8,7 @@ from labfit.rig.errors import LimitError, RigError
 from labfit.rig.limits import RAMP_STEPS, Limits, Waveform, ramp
 from labfit.rig.protocols import FULL_SCALE
 from labfit.rig.settings import Channel, Nominal
-from labfit_sim.door import open_bench
+from labfit_sim.in_process import open_bench
 
 
 def limits(peak=5, **values):

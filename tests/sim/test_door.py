@@ -4,7 +4,7 @@ import pytest
 from labfit.rig.errors import Fault, RigError
 from labfit.rig.protocols import FULL_SCALE, Record
 from labfit.rig.settings import Nominal
-from labfit_sim.door import open_bench
+from labfit_sim.in_process import open_bench
 
 STEP = Record(np.full(1000, FULL_SCALE, np.int16), offset=0, peak=0.2, load=50)
 

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from labfit.errors import LabFitError
 from labfit.rig.settings import Nominal
 from labfit_sim import hidden
-from labfit_sim.bench import Bench, Drive
+from labfit_sim.optics import Bench, Drive
 
 RATE = 40e6
 

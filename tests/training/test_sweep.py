@@ -160,7 +160,7 @@ def on_a_rig(monkeypatch, tmp_path):
     rig = tmp_path / "rig.toml"
     rig.write_text(settings_of("sim:ideal", labfit.Recipe.find("table")).to_toml())
 
-    monkeypatch.setattr("labfit.training.sweep.connect", stand_in)
+    monkeypatch.setattr("labfit.sweeps.run.connect", stand_in)
     return sweep, state
 
 

@@ -10,19 +10,19 @@ import numpy as np
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QComboBox, QDoubleSpinBox, QSpinBox
 
-from labfit.app.curves import Line, held, trace_line
-from labfit.app.knob import Knob
+from labfit.app.forms.knob import Knob
 from labfit.app.panels.panel import Panel
-from labfit.app.plots import TIME, Plot, link
-from labfit.app.session import Session
+from labfit.app.plots.curves import Line, held, trace_line
+from labfit.app.plots.plot import TIME, Plot, link
+from labfit.app.state.session import Session
+from labfit.app.state.worker import Ended
 from labfit.app.widgets import Figure, card, column, holder, label, row, split, tip
-from labfit.app.worker import Ended
-from labfit.data.traces import read_trace
+from labfit.data.traces.read import read_trace
 from labfit.events import Control, Event
-from labfit.network.signals import Array
+from labfit.measurements import playing as hands
+from labfit.measurements.playing import Played
+from labfit.model.signals import Array
 from labfit.settings import si
-from labfit.training import hands
-from labfit.training.hands import Played
 from labfit.training.plant import is_file
 
 EXAMPLE, TITLE = "One example", "Playing by hand"

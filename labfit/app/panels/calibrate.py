@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from PyQt6.QtWidgets import QComboBox
 
-from labfit.app.curves import Line
 from labfit.app.panels.panel import Panel
-from labfit.app.plots import TIME, Plot, link
-from labfit.app.session import Session
+from labfit.app.plots.curves import Line
+from labfit.app.plots.plot import TIME, Plot, link
+from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, Table, column, holder, label, row, split, tip
 from labfit.events import Control, Event
 from labfit.training.plant import is_file

@@ -7,25 +7,25 @@ from typing import Any
 
 from PyQt6.QtCore import QTimer
 
-from labfit.app import running
-from labfit.app.choosers import recipe_chooser
-from labfit.app.forms import Form
+from labfit.app.forms.choosers import recipe_chooser
+from labfit.app.forms.form import Form
 from labfit.app.panels.panel import Panel
-from labfit.app.previews import Previews
+from labfit.app.plots.previews import Previews
 from labfit.app.saving import save_settings
-from labfit.app.sentences import reworded, sentence
-from labfit.app.session import FIRST_RIG, Session
+from labfit.app.state import jobs as running
+from labfit.app.state.messages import reworded, sentence
+from labfit.app.state.session import FIRST_RIG, Session
 from labfit.app.widgets import Figure, column, duration, holder, label, row, split
 from labfit.data.settings import ONLY_FOR
+from labfit.design.gradients import GradientCheck, check_gradients
+from labfit.design.planning import Plan, plan_delays
+from labfit.design.preview import Preview, like_rig, preview
 from labfit.errors import SettingError
 from labfit.events import Control, Event
 from labfit.network.settings import NetworkSettings
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
-from labfit.training.checking import GradientCheck, check_gradients
-from labfit.training.planning import Plan, plan_delays
 from labfit.training.plant import is_file
-from labfit.training.preview import Preview, like_rig, preview
 from labfit.training.recipe import Recipe
 
 RECIPE_FILES = "Recipes (*.toml)"

@@ -7,7 +7,7 @@ from pathlib import Path
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QWidget
 
-from labfit.app.session import Session
+from labfit.app.state.session import Session
 from labfit.app.widgets import pick, tip
 from labfit.events import Event
 

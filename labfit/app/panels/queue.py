@@ -4,14 +4,14 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from labfit.app import running
-from labfit.app.archive import edits, score_name, score_text
-from labfit.app.choosers import recipe_chooser, rig_chooser
-from labfit.app.lineup import Item, QueueFile, State
+from labfit.app.forms.choosers import recipe_chooser, rig_chooser
 from labfit.app.panels.panel import Panel
-from labfit.app.running import Begun
-from labfit.app.sentences import sentence
-from labfit.app.session import Session
+from labfit.app.state import jobs as running
+from labfit.app.state.archive import edits, score_name, score_text
+from labfit.app.state.jobs import Begun
+from labfit.app.state.messages import sentence
+from labfit.app.state.queue import Item, QueueFile, State
+from labfit.app.state.session import Session
 from labfit.app.widgets import Table, column, label, row
 from labfit.errors import Stopped
 from labfit.events import Event

@@ -6,19 +6,19 @@ from typing import Any
 
 from PyQt6.QtWidgets import QPlainTextEdit, QSpinBox, QStackedWidget, QTabWidget
 
-from labfit.app.choosers import rig_chooser
-from labfit.app.diagram import Diagram
-from labfit.app.forms import Form
+from labfit.app.forms.choosers import rig_chooser
+from labfit.app.forms.form import Form
 from labfit.app.panels.panel import Panel
+from labfit.app.plots.diagram import Diagram
 from labfit.app.saving import save_settings
-from labfit.app.session import Session
+from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, Table, card, column, label, row, split, tip
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control, Event
 from labfit.rig import search
-from labfit.rig.check import Finding, check
 from labfit.rig.settings import Nominal, RigSettings
 from labfit.training.plant import is_file
+from labfit_calibration.check import Finding, check
 
 RIG_FILES = "Rig files (*.toml)"
 ABOUT = {

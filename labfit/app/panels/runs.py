@@ -8,16 +8,16 @@ from pathlib import Path
 from PyQt6.QtWidgets import QLineEdit, QTabWidget
 
 import labfit
-from labfit.app import running
-from labfit.app.archive import Entry, list_runs, score_name
-from labfit.app.curves import Line
 from labfit.app.panels.panel import Panel
-from labfit.app.plots import MAX_LEGEND, Plot, link
-from labfit.app.running import Begun
-from labfit.app.scrubber import Scrubber
-from labfit.app.session import Session
+from labfit.app.plots.curves import Line
+from labfit.app.plots.plot import MAX_LEGEND, Plot, link
+from labfit.app.plots.scrubber import Scrubber
+from labfit.app.state import jobs as running
+from labfit.app.state.archive import Entry, list_runs, score_name
+from labfit.app.state.jobs import Begun
+from labfit.app.state.session import Session
+from labfit.app.state.worker import Ended
 from labfit.app.widgets import Table, column, holder, row, split, tip
-from labfit.app.worker import Ended
 from labfit.errors import LabFitError
 from labfit.events import Control, Event
 from labfit.files import check_new

@@ -8,21 +8,21 @@ from pathlib import Path
 import numpy as np
 from PyQt6.QtWidgets import QGridLayout
 
-from labfit.app import running
-from labfit.app.archive import rig_name, score_name, score_text
-from labfit.app.choosers import recipe_chooser, rig_chooser
-from labfit.app.curves import Line, Series, trace_line
-from labfit.app.learning import STEP, LearningCurves
-from labfit.app.matrix import MatrixPlot, confusion
+from labfit.app.forms.choosers import recipe_chooser, rig_chooser
 from labfit.app.panels.panel import Panel
-from labfit.app.plots import TIME, Plot, link
-from labfit.app.running import Begun
-from labfit.app.session import Session
-from labfit.app.signals import SignalPlots
+from labfit.app.plots.curves import Line, Series, trace_line
+from labfit.app.plots.learning import STEP, LearningCurves
+from labfit.app.plots.matrix import MatrixPlot, confusion
+from labfit.app.plots.plot import TIME, Plot, link
+from labfit.app.plots.signals import SignalPlots
+from labfit.app.state import jobs as running
+from labfit.app.state.archive import rig_name, score_name, score_text
+from labfit.app.state.jobs import Begun
+from labfit.app.state.session import Session
+from labfit.app.state.worker import Ended, Job, Probed
 from labfit.app.widgets import GAP, Elided, Figure, column, duration, holder, label, row, split
-from labfit.app.worker import Ended, Job, Probed
 from labfit.events import Event, Progress
-from labfit.network.signals import Array
+from labfit.model.signals import Array
 from labfit.rig.events import Shot
 from labfit.training.events import Finished, Snapshot, Step, Validated
 

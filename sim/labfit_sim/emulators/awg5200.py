@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labfit_sim.bench import Drive
 from labfit_sim.emulators import faults, syntax
 from labfit_sim.emulators.generator import Generator
 from labfit_sim.emulators.rack import Playing, Pulse
 from labfit_sim.emulators.scpi import choice, command, count, each, number, switch
 from labfit_sim.emulators.syntax import Argument, Refused
 from labfit_sim.kernel import Floats
+from labfit_sim.optics import Drive
 
 SHORTEST, LONGEST = 2400, 64_000_000
 MARKER_1 = 0x80

@@ -10,8 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from labfit_sim.bench import SILENT, Bench, Burst, Drive
 from labfit_sim.emulators import faults
+from labfit_sim.optics import SILENT, Bench, Burst, Drive
 
 SOURCE_OHMS = 50
 LONGEST_RESAMPLED = 20_000_000

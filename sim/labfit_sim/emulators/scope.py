@@ -11,12 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from labfit_sim.bench import Burst
 from labfit_sim.emulators import faults, syntax
 from labfit_sim.emulators.rack import SOURCE_OHMS, Message, Pulse
 from labfit_sim.emulators.scpi import Scpi, choice, command, each, number, switch
 from labfit_sim.emulators.syntax import Refused
 from labfit_sim.kernel import Floats
+from labfit_sim.optics import Burst
 
 LONGEST_SIMULATED = 100_000_000  # generator samples in one record
 INPUTS = "CHANnel1|CHANnel2|CHANnel3|CHANnel4"

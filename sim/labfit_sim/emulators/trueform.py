@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from labfit_sim.bench import Drive
 from labfit_sim.emulators import faults, syntax
 from labfit_sim.emulators.generator import Generator
 from labfit_sim.emulators.rack import SOURCE_OHMS, Playing, Pulse
 from labfit_sim.emulators.scpi import choice, command, count, each, number, switch
 from labfit_sim.emulators.syntax import Argument, Refused
 from labfit_sim.kernel import Floats
+from labfit_sim.optics import Drive
 
 MEMORY, PAGE, SHORTEST = 4_194_304, 128, 32
 INFINITY = 9.9e37

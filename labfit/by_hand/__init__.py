@@ -1,0 +1,1 @@
+"""Shots that an operator plays and captures without a driver."""

@@ -1,0 +1,130 @@
+"""Finding a shot in a trace that was captured by hand, with any trigger, gain and offset."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from labfit.data.traces.read import read_trace
+from labfit.errors import LabFitError
+from labfit.model.signals import Array, Signals
+from labfit.rig.events import Layout, Reading, Shot
+from labfit.rig.frames import frame_samples, probe_J
+from labfit.rig.protocols import Trace
+from labfit.settings import si
+from labfit.shots.alignment import cell_means, frames_x
+from labfit.shots.probes import FLOOR, MATCH, Response, check_arms, locate, quadratures
+from labfit.shots.sampling import correlated, wrapped
+from labfit.shots.transfer import Transfer
+
+CLOCK_ERROR = 150e-6  # the most by which two instruments' own time bases differ
+
+
+def read_capture(path: Path, least_rate: float) -> list[Trace]:
+    """Each channel of an oscilloscope's CSV file, or of an NPZ file with `t` and `volts`."""
+    t, volts = _read_npz(path) if path.suffix.lower() == ".npz" else read_trace(path)
+    step = float(t[-1] - t[0]) / (len(t) - 1)
+    if step * least_rate > 1.01:
+        raise LabFitError(
+            f"{path} is sampled at {si(1 / step, 'S/s')}, and this network needs at least "
+            f"{si(least_rate, 'S/s')}. Save the oscilloscope's whole memory, not just its screen."
+        )
+    even = np.linspace(t[0], t[-1], len(t))
+    return [Trace(np.interp(even, t, row), 1, 0, 0, step) for row in volts]
+
+
+def _read_npz(path: Path) -> tuple[Array, Array]:
+    try:
+        with np.load(path) as file:
+            t, volts = file["t"].astype(float), np.atleast_2d(file["volts"]).astype(float)
+        if t.shape == volts.shape[1:] and np.diff(t).min() > 0 and np.isfinite(volts).all():
+            return t, volts
+    except FileNotFoundError:
+        raise LabFitError(f"There is no file {path}. Check the name.") from None
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile):
+        pass
+    raise LabFitError(
+        f"{path} needs `t`, rising times in seconds, and `volts`, a row of numbers for each "
+        "channel, as `labfit import-trace` writes them."
+    )
+
+
+def find_shot(
+    channels: list[Trace], signals: Signals, layout: Layout, transfer: Transfer, model: Array
+) -> Shot:
+    """The shot in whichever channel shows its probes best. `model` is the x that is expected."""
+    found = [(trace, _probes(trace, signals, layout, transfer)) for trace in channels]
+    found = [each for each in found if each[1].match >= MATCH]
+    if not found:
+        raise LabFitError(
+            "The trace does not show this shot's probes with the whole shot after them. Capture "
+            "all of it, and give `score` the run, --rig, --data and --examples that `signals` had."
+        )
+    trace, seen = max(found, key=lambda each: each[1].match)
+    # To J, an inverting input looks like half a period of bias. Only feedback tells them apart,
+    # so the reading with the smaller phase stands unless the other fits clearly better.
+    inverted = replace(seen, gain=-seen.gain, phase=wrapped(seen.phase + math.pi))
+    pair = sorted([seen, inverted], key=lambda each: abs(each.phase))
+    near, far = (check_arms(trace, signals, layout, transfer, each, 0) for each in pair)
+    seen = pair[far + FLOOR < 0.7 * near]
+    residual = check_arms(trace, signals, layout, transfer, seen, 0.3)
+    reading = Reading(0, seen.gain, seen.offset, seen.phase, seen.phase, residual)
+    trace = replace(trace, start=-seen.latency)
+    return _retimed(Shot("evaluation", signals, layout, trace, reading), model, transfer)
+
+
+def _probes(trace: Trace, signals: Signals, layout: Layout, transfer: Transfer) -> Response:
+    cell, frame = signals.clock.cell, frame_samples(signals.clock, layout)
+    cells, needed = (
+        int(len(trace.codes) * trace.step / cell),
+        (layout.probes + signals.batch) * frame,
+    )
+    # Half the first guard and the last tail may be missing.
+    early, late = layout.start // 2, layout.tail
+    if (lags := cells - needed + early + late + 1) < 1:
+        raise LabFitError(
+            f"The trace lasts {si(cells * cell, 's')}, and the shot {si(needed * cell, 's')}. "
+            "Capture all of it, or give `score` the --examples that `signals` had."
+        )
+    J = probe_J(signals.clock, layout)[:, : layout.stretch]
+    patterns = quadratures(J, cell, transfer.response_time, transfer.high_pass)
+    centred = patterns - patterns.mean(axis=(1, 2), keepdims=True)
+    starts = layout.start - early + frame * np.arange(layout.probes)
+    volts = cell_means(trace, cell * starts, cell, lags + layout.stretch)
+    if not np.ptp(volts):
+        return Response(0, 0, 0, 0, match=0)
+    volts -= volts.mean()
+    overlaps = sum(correlated(volts[p], centred[:, p], lags) for p in range(layout.probes))
+    flat = centred.reshape(2, -1)
+    lag = int(np.sum(overlaps * np.linalg.solve(flat @ flat.T, overlaps), axis=0).argmax())
+    seen = locate(trace, cell * (starts + lag), cell, patterns, 4 * cell)
+    return replace(seen, latency=seen.latency + cell * (lag - early))
+
+
+def _retimed(shot: Shot, model: Array, transfer: Transfer) -> Shot:
+    """Make up for the oscilloscope's clock: 25 ppm is two nodes by the end of a shot of 8 ms."""
+    from scipy.optimize import minimize
+
+    trace, unit, clock = shot.trace, transfer.response_time / 2, shot.signals.clock
+    frame = clock.cell * frame_samples(clock, shot.layout)
+    span = frame * (shot.layout.probes + shot.signals.batch)
+    if (most := CLOCK_ERROR * span / unit) < 0.5:
+        return shot
+    expected = (model - model.mean()).ravel()
+
+    def timed(slip: float, shift: float = 0) -> Shot:
+        scale = 1 + slip * unit / span
+        start = trace.start * scale + shift * unit
+        return replace(shot, trace=replace(trace, start=start, step=trace.step * scale))
+
+    def mismatch(timing: Array) -> float:
+        x = frames_x(timed(*timing)).ravel()
+        return float(-(x @ expected) / x.std())
+
+    # The shift is fitted only so that a lag of the model's own is not taken for a slip.
+    rough = min(np.linspace(-most, most, 2 * math.ceil(most) + 1)[:, None], key=mismatch)[0]
+    simplex = [[rough, 0], [rough + 0.5, 0], [rough, 0.5]]
+    options = {"initial_simplex": simplex, "xatol": 0.005, "fatol": math.inf}
+    return timed(minimize(mismatch, [rough, 0], method="Nelder-Mead", options=options).x[0])

@@ -1,0 +1,209 @@
+"""A shot for instruments without a driver: LabFit writes the volts, and scores the capture."""
+
+import math
+import zlib
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from labfit.by_hand.captures import find_shot, read_capture
+from labfit.data.load import load_test
+from labfit.errors import LabFitError
+from labfit.events import Control, Notice
+from labfit.files import File, check_new
+from labfit.model.signals import Array, Signals
+from labfit.model.solver import respond
+from labfit.network.layers import Pass
+from labfit.network.squared import SquaredSine
+from labfit.recording.waveforms import SUFFIXES, write_waveforms
+from labfit.rig.bench import Bench
+from labfit.rig.events import Layout
+from labfit.rig.frames import plan
+from labfit.rig.limits import require_within
+from labfit.rig.settings import RigSettings
+from labfit.settings import si
+from labfit.shots.alignment import frames_x
+from labfit.shots.transfer import Transfer
+from labfit.training.learner import metric_of, outputs_of, score_of, unscaled
+from labfit.training.plant import build, fit_to_rig, settings_of
+from labfit.training.trained import Trained, difference_between
+
+PHASE_DOUBT = 0.05  # radians
+MAX_MISFIT = 0.1  # rms in x: several times a noisy rig's
+CLIPPED = 0.01  # share of a trace's points that lie on its highest or its lowest value
+
+
+@dataclass(frozen=True)
+class Score:
+    run: Path
+    metric: str
+    score: float  # from the capture
+    expected: float  # the same examples on the model of the loop
+    examples: int
+    phase: float  # radians by which the modulator was off
+    misfit: float  # rms of the captured x less the model's
+
+    def as_json(self) -> dict[str, Any]:
+        values = asdict(self) | {"run": str(self.run)}
+        return {f"test_{values.pop('metric')}": values.pop("score"), **values}
+
+    def __str__(self) -> str:
+        return (
+            f"Test {self.metric} {self.score:.4g} on {self.examples} examples; the model gives "
+            f"{self.expected:.4g}, and misses x by {self.misfit:.3f} rms."
+        )
+
+
+def signals(
+    run: File,
+    out: File,
+    rig: File | None = None,
+    *,
+    examples: int | None = None,
+    phase: float = 0,
+    data: File | None = None,
+    control: Control | None = None,
+) -> dict[str, Any]:
+    """Write a shot of the first test examples, in volts at the generators, and return its arrays.
+
+    The volts follow the run's rig and calibration, or the nominal values in the file `rig`.
+    `phase` is the modulator's error in radians, which the volts then make up for.
+    """
+    out = check_new(out, *SUFFIXES)
+    if not math.isfinite(phase):
+        raise LabFitError(f"The phase must be a number of radians, not {phase}.")
+    control, hand = control or Control(), ByHand(run, rig, examples, data)
+    settings, transfer = hand.settings, replace(hand.transfer, phase=hand.transfer.phase + phase)
+    volts = {}
+    for name, record in transfer.waveforms(hand.bench, hand.signals, hand.layout, None).items():
+        for extreme in record.volts.min(), record.volts.max():
+            require_within(f"Channel {name}", float(extreme), *hand.voltage_range(name), "V")
+        volts[name] = np.tile(record.volts, record.repeats) / settings.channels[name].gain
+    rate, samples = settings.loop.sample_rate, len(volts["J"])
+    arms = np.array([volts.pop(name) for name in settings.arms]).reshape(-1, samples)
+    columns = {"t": np.arange(samples) / rate, **volts, "M": arms}
+    facts = {
+        "sample_rate": rate,
+        "v_pi": transfer.v_pi,
+        "delays": np.array(hand.physics.delays),
+        "response_time": hand.physics.response_time,
+    }
+    write_waveforms(out, columns, facts if out.suffix.lower() == ".npz" else {})
+    limits = ", ".join(
+        f"{k} {si(c.min, 'V')} to {si(c.max, 'V')}" for k, c in settings.channels.items()
+    )
+    if settings.simulated:
+        text = (
+            f"These volts are for a simulated bench, with Vπ = {si(transfer.v_pi, 'V')} and the "
+            f"limits {limits}. For your own bench, name its rig file with --rig."
+        )
+        control.emit(Notice(text, warning=True))
+    bias = f", with the bias at {si(transfer.bias, 'V')}" if transfer.bias_v_pi else ""
+    text = (
+        f"Play all channels together at {si(rate, 'S/s')}{bias}. Capture the whole "
+        f"{si(samples / rate, 's')} at {si(hand.least_rate, 'S/s')} or faster, best at "
+        f"{si(2 * rate, 'S/s')}, and give the trace to `labfit score`."
+    )
+    control.emit(Notice(text))
+    return columns | facts
+
+
+def score(
+    run: File,
+    trace: File,
+    rig: File | None = None,
+    *,
+    examples: int | None = None,
+    data: File | None = None,
+    control: Control | None = None,
+) -> Score:
+    """Score the capture of the shot that `signals` wrote with the same `rig` and `examples`."""
+    control, hand = control or Control(), ByHand(run, rig, examples, data)
+    channels = read_capture(Path(trace).expanduser(), hand.least_rate)
+    model = respond(hand.physics, hand.signals)
+    shot = find_shot(channels, hand.signals, hand.layout, hand.transfer, model)
+    hand.captured = frames_x(shot)
+    misfit, phase = math.sqrt(np.mean((hand.captured - model) ** 2)), shot.reading.error
+    advice = (
+        f"The modulator was {phase:+.2f} rad off. Adjust its bias, or add {phase:+.2f} to the "
+        "--phase of `labfit signals`, and play the shot again."
+    ) * (abs(phase) > PHASE_DOUBT)
+    if not misfit <= MAX_MISFIT:
+        volts = shot.trace.volts()
+        if np.mean((volts == volts.min()) | (volts == volts.max())) > CLIPPED:
+            advice = "It is clipped. Capture it again on a wider vertical range."
+        advice = advice or (
+            "Check each channel's volts and cable, and the rig file's Vπ, gains and delays."
+        )
+        raise LabFitError(
+            f"The trace is too far from the model to be scored: it misses x by {misfit:.2f} rms, "
+            f"and the limit is {MAX_MISFIT}. {advice}"
+        )
+    if advice:
+        control.emit(Notice(advice, warning=True))
+    path, batch = hand.trained.run.path, hand.signals.batch
+    return Score(path, hand.metric, hand.assess(), hand.expected, batch, phase, misfit)
+
+
+class ByHand:
+    """Stands in for the bench, of which volts need only the settings, and for the loop."""
+
+    def __init__(
+        self, run: File, rig: File | None, examples: int | None, data: File | None
+    ) -> None:
+        self.trained = trained = Trained(run)
+        recipe, self.metric = trained.recipe, metric_of(trained.schema)
+        if not recipe.network.has_loop:
+            raise LabFitError("This network has no loop, so there is nothing to play.")
+        self.settings, self.bench = _settings(trained, rig), cast(Bench, self)
+        calibration = None if rig else trained.calibration()
+        self.transfer = calibration.transfer if calibration else Transfer.nominal(self.bench)
+        self.physics = self.transfer.physics(self.bench)
+        if difference := difference_between(trained.physics, self.physics, recipe):
+            raise LabFitError(
+                f"This is not the loop that the network was trained for: {difference}. Train a "
+                "recipe with this loop's delays and response time."
+            )
+        self.least_rate = 1 / min(recipe.network.node_time, self.physics.response_time)
+        cells = fit_to_rig(recipe, self.settings.loop)[1]
+        self.network = build(recipe, trained.schema, self.physics, cells)
+        self.network.load(trained.weights)
+        assert self.network.loop
+        squared = recipe.network.nonlinearity == "sin2"
+        self.network.loop.medium = SquaredSine(self) if squared else self
+        test = load_test(recipe.with_data(data).data, trained.schema)
+        if examples is not None and not 0 < examples <= len(test):
+            raise LabFitError(f"The test split has {len(test)} examples. Ask for 1 to {len(test)}.")
+        chosen = slice(examples or recipe.in_loop.batch)
+        self.inputs, self.targets = test.inputs[chosen], test.targets[chosen]
+        self.captured: Array | None = None
+        self.expected = self.assess()
+
+    def voltage_range(self, channel: str) -> tuple[float, float]:
+        return self.settings.channels[channel].min, self.settings.channels[channel].max
+
+    def measure(self, signals: Signals) -> Array:
+        self.signals = signals
+        return respond(self.physics, signals) if self.captured is None else self.captured
+
+    def assess(self) -> float:
+        schema, how = self.trained.schema, Pass(self.targets.shape[1], np.random.default_rng(0))
+        outputs = outputs_of(schema, self.network.forward(self.inputs, how))
+        return score_of(self.metric, outputs, unscaled(schema, self.targets), schema.output_scale)
+
+    @property
+    def layout(self) -> Layout:
+        """Its code follows from weights and examples, so the capture of another shot is refused."""
+        code = zlib.crc32(self.network.values.tobytes() + self.inputs.tobytes())
+        clock, periodic = self.signals.clock, bool(self.signals.layer_of_cycle()[0] >= 0)
+        layout = plan(clock, periodic, len(self.inputs), self.physics, self.transfer.skew)
+        return replace(layout, code=code)
+
+
+def _settings(trained: Trained, rig: File | None) -> RigSettings:
+    """A run on `model` borrows the ideal simulated bench's values."""
+    if not rig and trained.run.header.rig_file:
+        return RigSettings.from_toml(trained.run.header.rig_file)
+    return settings_of(rig or "sim:ideal", trained.recipe)

@@ -1,0 +1,1 @@
+"""Users' signals to classify."""

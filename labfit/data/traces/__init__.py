@@ -1,0 +1,1 @@
+"""Traces that oscilloscopes save."""

@@ -1,0 +1,1 @@
+"""Examining a recipe before it runs: preview, delay planning and gradient checks."""

@@ -1,0 +1,116 @@
+"""A recipe before it runs: its signals, its equivalent network and its cost. No rig is opened."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import lru_cache
+
+from labfit.data.built_in.images import DOWNLOADS, FILES
+from labfit.data.dataset import Dataset
+from labfit.data.load import load
+from labfit.data.settings import DataSettings
+from labfit.errors import LabFitError
+from labfit.events import Control
+from labfit.folders import folder
+from labfit.model.signals import Array, Signals
+from labfit.network.chain import Network
+from labfit.network.conversions import weight_matrices
+from labfit.network.layers import Pass
+from labfit.rig.connect import connect
+from labfit.rig.settings import Nominal, RigSettings
+from labfit.training.budget import Budget, budget_of
+from labfit.training.learner import Learner
+from labfit.training.plant import Plant, settings_of
+from labfit.training.recipe import Recipe
+
+MATRIX_NODES = 200
+STAND_IN = "sim:bench"
+
+
+@dataclass(frozen=True)
+class Preview:
+    dataset: Dataset
+    parameters: int
+    signals: Signals | None  # of the first example, with the initial weights
+    hidden: Array | None  # the equivalent network's weights from one cycle's nodes to the next's
+    budget: Budget
+    capacity: int | None  # the instruments' memory in samples, if it is known
+    max_weight: float  # the limit on |M_d|, of the recipe and of the rig's channels together
+    host_seconds: float  # to train on the model or the twin
+
+    def seconds(self, shot_rate: float) -> float:
+        return self.host_seconds + self.budget.shots / shot_rate
+
+
+def describe_rig(rig: str, recipe: Recipe) -> RigSettings | None:
+    """The settings of a simulated bench that is built for this recipe. The model has none."""
+    return None if rig == "model" else settings_of(rig, recipe)
+
+
+def dataset_of(settings: DataSettings) -> Dataset:
+    """Read again only if the settings or the file have changed. Looking downloads nothing."""
+    path, kind = settings.path, settings.kind
+    if (
+        kind in DOWNLOADS
+        and not path
+        and len(list(folder(kind, cache=True).glob("*.gz"))) < len(FILES)
+    ):
+        raise LabFitError(
+            f"There is no preview yet: the first run downloads {kind}. Or load its folder."
+        )
+    return _loaded(settings, path.stat().st_mtime_ns if path and path.exists() else 0)
+
+
+@lru_cache(maxsize=1)
+def _loaded(settings: DataSettings, modified: int) -> Dataset:
+    return load(settings)
+
+
+def example_signals(network: Network, dataset: Dataset, number: int) -> Signals:
+    assert network.loop
+    inputs, how = dataset.train.inputs[[number % len(dataset.train)]], Pass(1)
+    return network.loop.signals(network.forward(inputs, how, network.layers.index(network.loop)))
+
+
+def preview(recipe: Recipe, rig: RigSettings | None, capacity: int | None = None) -> Preview:
+    """On a rig, or else the model. A simulated bench with the rig's nominal loop stands in for
+    it, with the `capacity` of its instruments if that is known.
+    """
+    dataset, control, bench = dataset_of(recipe.data), Control(), None
+    with ExitStack() as stack:
+        if rig and recipe.network.has_loop:
+            bench = stack.enter_context(connect(STAND_IN, rig.loop, control))
+            bench.capacity = capacity or bench.capacity
+            capacity = bench.capacity if rig.scope.address.startswith("sim:") else capacity
+        plant = Plant(recipe, bench, control)
+        network = plant.build(dataset.schema)
+        budget = budget_of(plant, network, dataset)
+    signals = hidden = None
+    if network.loop:
+        signals = example_signals(network, dataset, 0)
+        layers = weight_matrices(network, min(recipe.network.nodes, MATRIX_NODES))["hidden"]
+        hidden = layers[0] if len(layers) else None
+    arms = [rig.channels[name] for name in rig.arms] if rig else []
+    reaches = [min(arm.max - arm.rest, arm.rest - arm.min) / arm.volts_per_weight for arm in arms]
+    limit = min([recipe.network.max_weight, *reaches])
+    steps = recipe.training.steps if not bench or recipe.in_loop.pretrain else 0
+    seconds = steps * _step_seconds(recipe, network, dataset)
+    return Preview(dataset, network.size, signals, hidden, budget, capacity, limit, seconds)
+
+
+def _step_seconds(recipe: Recipe, network: Network, dataset: Dataset) -> float:
+    """The quickest of a few real steps: the first may compile."""
+    learner = Learner(network, recipe.training, dataset.schema, recipe.seed)
+    batch, times = slice(recipe.training.batch), []
+    for _ in range(3):
+        began = time.perf_counter()
+        learner.step(dataset.train.inputs[batch], dataset.train.targets[batch], 0)
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def like_rig(recipe: Recipe, loop: Nominal) -> Recipe:
+    """For a dry run: a recipe whose simulated bench has a rig's delays, response time and rate."""
+    changes = {f"network.{key}": loop.as_written()[key] for key in ("delays", "response_time")}
+    cells = max(round(recipe.network.node_time * loop.sample_rate), 1)
+    return recipe.changed(changes | {"network.delay_count": 0, "network.cells_per_node": cells})

@@ -1,0 +1,1 @@
+"""Characterising and aligning a rig."""

@@ -1,0 +1,95 @@
+"""The neuron's nonlinearities and their slopes, as polynomials that vectorise."""
+
+from typing import Any, get_args
+
+import numpy as np
+from numba import prange, types
+from numba.extending import overload
+from numpy.polynomial import Chebyshev, Polynomial
+
+from labfit.model.kernels.simd import WIDTH, bounded, load, rounded, store
+from labfit.model.kernels.threads import compiled, threaded
+from labfit.model.signals import Array, Nonlinearity
+
+KINDS = {name: number for number, name in enumerate(get_args(Nonlinearity))}
+SIN2, TANH = KINDS["sin2"], KINDS["tanh"]
+ROWS = 8
+
+
+def _coefficients(function: Any, terms: int) -> tuple[float, ...]:
+    """An even function on |turns| ≤ 1/2, as a polynomial in turns², highest power first."""
+    fit = Chebyshev.interpolate(lambda square: function(np.sqrt(square)), terms - 1, [0, 0.25])
+    return tuple(fit.convert(kind=Polynomial).coef[::-1])
+
+
+def sine_cosine(a: Any) -> Any:
+    raise NotImplementedError("only compiled code calls this")
+
+
+def _sine_cosine(a: Any) -> Any:
+    terms = 5 if a.dtype == types.float32 else 9  # enough for each type's precision
+    sines = _coefficients(lambda turns: np.pi * np.sinc(turns), terms)
+    cosines = _coefficients(lambda turns: 2 * np.cos(np.pi * turns), terms)
+
+    def evaluate(a: Any) -> Any:
+        turns = a * (0.5 / np.pi)
+        turns -= rounded(turns)
+        square = turns * turns
+        sine, cosine = square * sines[0] + sines[1], square * cosines[0] + cosines[1]
+        for k in range(2, terms):
+            sine, cosine = square * sine + sines[k], square * cosine + cosines[k]
+        sine *= turns  # of half the angle, as is the cosine, which is doubled
+        return sine * cosine, 1.0 - 2.0 * sine * sine
+
+    return evaluate
+
+
+overload(sine_cosine)(_sine_cosine)
+
+
+@compiled
+def respond_to(a: Any, kind: int) -> Any:
+    """f(a) and f'(a)."""
+    if kind == TANH:
+        # A Padé fraction for tanh(a/16), then the doubling formula four times.
+        z = bounded(a, -20.0, 20.0) * (1 / 16)
+        square = z * z
+        top = z * (1.0 + square * (1 / 9 + square * (1 / 945)))
+        bottom = 1.0 + square * (4 / 9 + square * (1 / 63))
+        for _ in range(4):
+            top, bottom = 2.0 * top * bottom, top * top + bottom * bottom
+        value = top / bottom
+        return value, 1.0 - value * value
+    sine, cosine = sine_cosine(a)
+    if kind == SIN2:
+        return sine * sine, 2.0 * sine * cosine
+    return sine, cosine
+
+
+@compiled
+def _activate(z: Array, slope: Array, bias: float, kind: int, scale: float) -> None:
+    for i in range(0, len(z) - WIDTH + 1, WIDTH):
+        value, derivative = respond_to(load(z, i) + bias, kind)
+        store(z, i, value * scale)
+        store(slope, i, derivative * scale)
+
+
+@compiled
+def _activate_rows(z: Array, slope: Array, bias: Array, kind: int, scale: float) -> None:
+    rest, last = z.shape[1] % WIDTH, np.zeros((2, WIDTH), z.dtype)
+    for row in range(len(z)):
+        _activate(z[row], slope[row], bias[row], kind, scale)
+        if rest:
+            for i in range(rest):
+                last[0, i] = z[row, i - rest]
+            _activate(last[0], last[1], bias[row], kind, scale)
+            for i in range(rest):
+                z[row, i - rest], slope[row, i - rest] = last[0, i], last[1, i]
+
+
+@threaded
+def activate(z: Array, slope: Array, bias: Array, kind: int, scale: float) -> None:
+    """For the host's layers: replace each row of z by scale · f(z + bias), and give its slope."""
+    for block in prange((len(z) + ROWS - 1) // ROWS):
+        part = slice(block * ROWS, (block + 1) * ROWS)
+        _activate_rows(z[part], slope[part], bias[part], kind, scale)

@@ -1,0 +1,1 @@
+"""From signals to volts and back: pre-distortion, probes, alignment and playing."""
