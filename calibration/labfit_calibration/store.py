@@ -13,6 +13,7 @@ from labfit.folders import folder
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
 from labfit.rig.errors import BadTrace, LimitError
+from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal
 from labfit.shots.player import Player
 from labfit.shots.transfer import Transfer
@@ -49,7 +50,7 @@ def renew(bench: Bench) -> Calibration:
 
 def calibrate_to_file(rig: str, nominal: Nominal, out: Path, control: Control) -> Calibration:
     """Open a rig, calibrate it and turn it off. A bad `out` is refused before anything is on."""
-    if rig == "model":
+    if RigName(rig).is_model:
         raise LabFitError("The model needs no calibration. Name a rig file, or sim:bench.")
     check_new(out, *HDF5)
     with new_file(out) as draft, draft.open("xb") as file, connect(rig, nominal, control) as bench:

@@ -10,7 +10,7 @@ from labfit.app.state.messages import reworded
 from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, column, holder, label, row, set_state, tip
 from labfit.events import Event, Notice, Progress
-from labfit.training.plant import is_file
+from labfit.rig.names import RigName
 
 OUTPUTS = {
     "on": ("●  OUTPUTS ON", "The laser, the bias or a generator is on."),
@@ -41,7 +41,7 @@ class Bar(QFrame):
 
     def refresh(self) -> None:
         session, rig = self.session, self.session.active_rig
-        real, settings = session.is_real(rig), is_file(rig) and session.settings_of(rig)
+        real, settings = session.is_real(rig), RigName(rig).is_file and session.settings_of(rig)
         self.kind.setText("REAL" if real else "SIMULATED")
         set_state(self.kind, "real" if real else "simulated")
         self.rig.setText(settings.name if settings else rig)

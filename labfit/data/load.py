@@ -11,7 +11,7 @@ from labfit.data.built_in import generated, images
 from labfit.data.dataset import Dataset, Schema, Split, Values
 from labfit.data.settings import SIGNALS, DataSettings
 from labfit.data.signals import examples as signals
-from labfit.data.source import Array, Rows, Source
+from labfit.data.source import Array, RawData, Rows
 from labfit.data.tables import examples as tables
 from labfit.data.tables import windows
 from labfit.errors import LabFitError
@@ -74,7 +74,7 @@ def read_inputs(path: Path, settings: DataSettings, schema: Schema) -> Values:
     return values.reshape(examples, -1, schema.inputs)
 
 
-def _read(settings: DataSettings, known: Schema | None) -> Source:
+def _read(settings: DataSettings, known: Schema | None) -> RawData:
     source = READERS[settings.kind](settings, known)
     if not (settings.path and source.schema.checksum):
         return source
@@ -87,12 +87,12 @@ def _read(settings: DataSettings, known: Schema | None) -> Source:
     return replace(source, schema=source.schema.model_copy(update={"origin": origin}))
 
 
-def _adapted(schema: Schema, source: Source) -> Schema:
+def _adapted(schema: Schema, source: RawData) -> Schema:
     own = {"inputs", "input_points", "image", "samples", "checksum"}
     return schema.model_copy(update=source.schema.model_dump(include=own))
 
 
-def _marked(source: Source, train: Rows) -> Schema:
+def _marked(source: RawData, train: Rows) -> Schema:
     schema = _fit_scaling(source, train)
     if not schema.checksum or schema.image:
         return schema
@@ -100,12 +100,12 @@ def _marked(source: Source, train: Rows) -> Schema:
     return schema.model_copy(update={"landmarks": chosen, "rows": len(source.inputs)})
 
 
-def _marks(source: Source, schema: Schema) -> Array:
+def _marks(source: RawData, schema: Schema) -> Array:
     inputs = _scaled(source.inputs, schema.input_shift, schema.input_scale)
     return landmarks.project(inputs, schema.task == "forecast")
 
 
-def _fit_scaling(source: Source, rows: Rows) -> Schema:
+def _fit_scaling(source: RawData, rows: Rows) -> Schema:
     schema = source.schema
     fitted: dict[str, tuple[float, ...]] = {}
     if source.scaling == "centre":
@@ -133,13 +133,13 @@ def _scaled(values: Array, shift: tuple[float, ...], scale: tuple[float, ...]) -
     return result.astype(np.float32, copy=False)
 
 
-def _examples(source: Source, schema: Schema, rows: Rows) -> Split:
+def _examples(source: RawData, schema: Schema, rows: Rows) -> Split:
     inputs = _scaled(source.inputs[rows], schema.input_shift, schema.input_scale)
     targets = _scaled(source.targets[rows], schema.output_shift, schema.output_scale)
     return Split(inputs.reshape(len(rows), -1, schema.inputs), targets[:, None])
 
 
-def _scored(source: Source, schema: Schema, rows: Rows, settings: DataSettings) -> Split:
+def _scored(source: RawData, schema: Schema, rows: Rows, settings: DataSettings) -> Split:
     if schema.task != "forecast":
         return _examples(source, schema, rows)
     steps = _examples(source, schema, np.arange(rows[0] - settings.washout, rows[-1] + 1))

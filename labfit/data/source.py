@@ -21,7 +21,7 @@ MAX_VALUES = 200_000_000
 
 
 @dataclass(frozen=True)
-class Source:
+class RawData:
     """A row is an example or, in a series, a step with the value to predict at that step."""
 
     schema: Schema

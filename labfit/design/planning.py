@@ -15,6 +15,7 @@ from labfit.events import Control, Progress
 from labfit.files import File
 from labfit.model.kernels.threads import one_pool
 from labfit.rig.connect import Rig
+from labfit.rig.names import MODEL
 from labfit.rig.settings import Nominal
 from labfit.settings import as_typed, si
 from labfit.training.budget import check_fit
@@ -86,7 +87,7 @@ def plan_delays(
         raise LabFitError("Planning needs at least one trial.")
     control, chosen = control or Control(), Recipe.resolve(recipe, changes, data)
     network = chosen.network
-    loop = settings_of(rig, chosen).loop if rig and rig != "model" else None
+    loop = settings_of(rig, chosen).loop if rig and rig != MODEL else None
     own = loop.delays if loop else network.physics().delays
     if not (network.has_loop and own and (network.recurrent or network.cycles > 1)):
         raise LabFitError("This network has no feedback, so there are no delays to plan.")

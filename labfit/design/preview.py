@@ -17,6 +17,7 @@ from labfit.network.chain import Network
 from labfit.network.conversions import weight_matrices
 from labfit.network.layers import Pass
 from labfit.rig.connect import connect
+from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal, RigSettings
 from labfit.training.budget import Budget, budget_of
 from labfit.training.learner import Learner
@@ -44,7 +45,7 @@ class Preview:
 
 def describe_rig(rig: str, recipe: Recipe) -> RigSettings | None:
     """The settings of a simulated bench that is built for this recipe. The model has none."""
-    return None if rig == "model" else settings_of(rig, recipe)
+    return None if RigName(rig).is_model else settings_of(rig, recipe)
 
 
 def dataset_of(settings: DataSettings) -> Dataset:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from labfit.model.kernels import first_order as kernels
+from labfit.model.kernels import first_order
 from labfit.model.kernels.feedback import BLOCK_CELLS, arms_of
 from labfit.model.kernels.neuron import KINDS
 from labfit.model.kernels.simd import WIDTH
@@ -26,13 +26,13 @@ def _response(physics: Physics, cell: float) -> list[float]:
 
 
 @lru_cache(maxsize=32)
-def _plan(
+def _schedule(
     physics: Physics, clock: Clock, steps: int, fine: bool, layers: bytes, dtype: Any
-) -> kernels.Plan:
+) -> first_order.Schedule:
     hold = clock.cells // steps
     shifts = clock.shifts(physics.delays)
     plain, table, fractions = arms_of(shifts, clock.cells, 1 if fine else hold, dtype)
-    return kernels.Plan(
+    return first_order.Schedule(
         hold=hold,
         block=max(BLOCK_CELLS // hold, 1) if fine else 1,
         fine=fine,
@@ -49,7 +49,7 @@ def _plan(
 @lru_cache(maxsize=2)
 def _noise(rms: float, dtype: Any) -> Array:
     """Each cycle of each tile reads this from a random place, which is faster than drawing."""
-    table = np.random.default_rng(0).normal(0, rms, kernels.NOISE_SIZE + WIDTH)
+    table = np.random.default_rng(0).normal(0, rms, first_order.NOISE_SIZE + WIDTH)
     return table.astype(dtype)
 
 
@@ -117,7 +117,9 @@ class Solution:
         fine = finest > steps or steps == clock.cells
         signals = on_steps(signals, steps, clock.cells if fine else steps)
         self.physics, self.signals = physics, signals
-        self._plan = _plan(physics, clock, steps, fine, signals.layer_of_cycle().tobytes(), dtype)
+        self._schedule = _schedule(
+            physics, clock, steps, fine, signals.layer_of_cycle().tobytes(), dtype
+        )
         J = _padded(signals.J, dtype)
         self._M = np.ascontiguousarray(signals.M, dtype)
         tiles, rows = J.shape[2] // WIDTH, 1 + (clock.cycles + 1) * clock.cells
@@ -132,11 +134,11 @@ class Solution:
         noise, seeds = np.empty(0, dtype), np.zeros((tiles, 0), np.int64)
         if rng and physics.noise:
             noise = _noise(physics.noise, dtype)
-            seeds = rng.integers(kernels.NOISE_SIZE, size=(tiles, clock.cycles))
+            seeds = rng.integers(first_order.NOISE_SIZE, size=(tiles, clock.cycles))
         out = _aligned((steps, read, J.shape[2]), dtype)
         b = np.ascontiguousarray(signals.b, dtype)
-        kernels.forward(
-            self._plan, J, b, self._M, noise, seeds, self._x, self._slope, self._predicted, out
+        first_order.forward(
+            self._schedule, J, b, self._M, noise, seeds, self._x, self._slope, self._predicted, out
         )
         self.out = out[..., : signals.batch]
 
@@ -172,8 +174,8 @@ class Solution:
         d_b = np.empty((groups, *signals.b.shape), dtype)
         d_M = np.empty((groups, *signals.M.shape), dtype)
         d_out = _padded(d_out, dtype)
-        kernels.backward(
-            self._plan, self._M, self._x, self._slope, d_out, truncation, d_J, d_b, d_M
+        first_order.backward(
+            self._schedule, self._M, self._x, self._slope, d_out, truncation, d_J, d_b, d_M
         )
         return d_J[..., : signals.batch], d_b[0], d_M[0]
 

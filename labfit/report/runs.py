@@ -17,6 +17,7 @@ from labfit.report import plots
 from labfit.report.contribution import contribution
 from labfit.report.document import GREY, Document, document
 from labfit.report.export import recorded_shot, solved_example
+from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import flat, si
 from labfit.shots.alignment import frames_x
@@ -68,7 +69,7 @@ def _outcome(run: Run) -> str:
 
 
 def _rig_name(run: Run) -> str:
-    name = "the model" if run.header.rig == "model" else run.header.rig
+    name = "the model" if RigName(run.header.rig).is_model else run.header.rig
     return name + " (simulated)" * run.header.simulated
 
 

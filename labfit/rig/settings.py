@@ -7,10 +7,15 @@ from pydantic import Field, model_validator
 
 from labfit.settings import Amps, Hertz, Ohms, SampleRate, Seconds, Settings, Volts
 
+Feedback = Literal["modulated", "fixed", "host"]
+
 
 class Nominal(Settings):
     """What the loop was built to be. Calibration measures what it is."""
 
+    feedback: Feedback = "modulated"
+    """`modulated`: a multiplier weights each delay. `fixed`: fibres of constant gain. `host`: no
+    fibre, so the computer closes the loop."""
     sample_rate: SampleRate = Field(40e6, gt=0)
     """The generators' sample rate."""
     response_time: Seconds = Field(200e-9, gt=0)
@@ -152,7 +157,9 @@ class RigSettings(Settings):
 
     @property
     def arms(self) -> list[str]:
-        return [f"M{d + 1}" for d in range(len(self.loop.delays))]
+        """The channels that weight the delays."""
+        count = len(self.loop.delays) if self.loop.feedback == "modulated" else 0
+        return [f"M{d + 1}" for d in range(count)]
 
     @property
     def connections(self) -> dict[str, Connection]:

@@ -11,11 +11,12 @@ from typing import Any
 from labfit.data.dataset import Dataset
 from labfit.data.settings import DataSettings
 from labfit.errors import LabFitError
+from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal
 from labfit.sweeps.results import Point
 from labfit.training.budget import check_fit
 from labfit.training.learner import metric_of
-from labfit.training.plant import build, fit_to_rig, is_file, refuse_overridden, settings_of
+from labfit.training.plant import build, fit_to_rig, refuse_overridden, settings_of
 from labfit.training.recipe import Recipe
 
 MAX_POINTS = 10_000
@@ -37,10 +38,10 @@ def grid(
     combinations = list(itertools.islice(itertools.product(*axes), MAX_POINTS + 1))
     if not 0 < len(combinations) <= MAX_POINTS:
         raise LabFitError(f"A sweep needs from 1 to {MAX_POINTS:,} points. Change --vary.")
-    settings = {rig: settings_of(rig, base) for rig in rigs if rig != "model"}
+    settings = {rig: settings_of(rig, base) for rig in rigs if not RigName(rig).is_model}
     for rig in settings:
         refuse_overridden(vary, rig)
-    files = {rig: each.to_toml() for rig, each in settings.items() if is_file(rig)}
+    files = {rig: each.to_toml() for rig, each in settings.items() if RigName(rig).is_file}
 
     @cache
     def check(recipe: Recipe, loop: Nominal | None) -> None:

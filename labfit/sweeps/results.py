@@ -13,7 +13,7 @@ from labfit.errors import LabFitError
 from labfit.events import Control
 from labfit.recording.run import Run
 from labfit.rig.bench import Bench
-from labfit.training.plant import is_file
+from labfit.rig.names import RigName
 from labfit.training.recipe import Recipe
 from labfit.training.runs import train
 from labfit.training.trained import Trained
@@ -48,7 +48,7 @@ class Point:
     @property
     def is_remote(self) -> bool:
         """Whether a worker may run it, which it may not on a rig file."""
-        return not is_file(self.rig)
+        return not RigName(self.rig).is_file
 
     def is_finished(self) -> bool:
         try:

@@ -22,6 +22,7 @@ from labfit.network.squared import SquaredSine
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig, connect, reach
 from labfit.rig.events import Purpose
+from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal, RigSettings
 from labfit.settings import si
 from labfit.training.learner import loss_of, metric_of, outputs_of, score_of, unscaled
@@ -74,12 +75,8 @@ def fit_to_rig(recipe: Recipe, loop: Nominal) -> tuple[Physics, int]:
     return Physics(loop.response_time, loop.delays, loop.high_pass), round(cells)
 
 
-def is_file(rig: str) -> bool:
-    return rig != "model" and not rig.startswith("sim:")
-
-
 def overridden(keys: Collection[str], rig: str) -> list[str]:
-    own = (f"network.{key}" for key in ("noise", *OF_A_RIG_FILE * is_file(rig)))
+    own = (f"network.{key}" for key in ("noise", *OF_A_RIG_FILE * RigName(rig).is_file))
     return [key for key in own if key in keys and rig != "model"]
 
 
@@ -94,7 +91,7 @@ def settings_of(rig: Rig, recipe: Recipe) -> RigSettings:
     """Of a rig file, or of a simulated bench built for the recipe. No instrument is opened."""
     if isinstance(rig, RigSettings):
         return rig
-    if not str(rig).startswith("sim:"):
+    if not RigName(rig).is_preset:
         return RigSettings.read(Path(rig).expanduser())
     return _simulated(str(rig), recipe.nominal())
 

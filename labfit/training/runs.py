@@ -22,10 +22,12 @@ from labfit.recording.header import Header
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
 from labfit.rig.errors import RigError
+from labfit.rig.names import RigName
+from labfit.rig.settings import RigSettings
 from labfit.settings import as_typed
 from labfit.training.budget import budget_of
 from labfit.training.events import Finished, Result, Started
-from labfit.training.plant import Plant, is_file, open_plant, overridden
+from labfit.training.plant import Plant, open_plant, overridden
 from labfit.training.recipe import Recipe
 from labfit.training.recorder import recording, resuming
 from labfit.training.trained import SAME_LOOP, Trained, result_of
@@ -110,7 +112,7 @@ def resume(
     dataset = trained.training_data(data)
     header = trained.run.header
     with open_plant(recipe, rig or header.rig, control) as plant:
-        has_moved = is_file(plant.name) and is_file(header.rig)
+        has_moved = RigName(plant.name).is_file and RigName(header.rig).is_file
         if not (plant.name == header.rig or has_moved) or plant.simulated != header.simulated:
             raise LabFitError(f"{path} began on {header.rig}. Resume it on that rig.")
         trainer = Trainer(dataset, plant.build(dataset.schema), plant)
@@ -118,7 +120,11 @@ def resume(
         needed = budget_of(plant, trainer.network, dataset).disk_bytes - path.stat().st_size
         earlier = trained.run.shot_counts()
         with resuming(path, max(needed, 0)) as recorder, control.listening(recorder):
-            if plant.bench and plant.bench.settings.to_toml() != header.rig_file:
+            if (
+                plant.bench
+                and plant.bench.settings.to_toml()
+                != RigSettings.from_toml(header.rig_file).to_toml()
+            ):
                 control.emit(Notice(f"Resuming on {plant.name}, with other settings than before."))
             return _carry_out(trainer, path, trained.calibration(), began, earlier, trained)
 

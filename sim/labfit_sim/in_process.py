@@ -12,14 +12,14 @@ from labfit.rig.errors import Fault, RigError
 from labfit.rig.protocols import FULL_SCALE, Instruments, Record, Trace
 from labfit.rig.settings import Nominal, RigSettings
 from labfit_sim import hidden, wiring
-from labfit_sim.optics import Bench, Burst, Drive
+from labfit_sim.optics import Burst, Drive, Optics
 
 SCOPE_RATES = (1, 1.25, 1.5625, 2.5, 3.125, 5, 6.25)  # in each decade
 SCOPE_VOLTS = 50.0
 
 
 class Instrument:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Optics) -> None:
         self.bench = bench
         self.identity = f"LabFit,Simulated {type(self).__name__},{bench.truth.seed[1]},1"
 
@@ -33,7 +33,7 @@ class Instrument:
 class Oscilloscope(Instrument):
     memory = 64_000_000
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Optics) -> None:
         super().__init__(bench)
         self._bits = bench.truth.preset.bits
         self.code_type: np.dtype[Any] = np.dtype({None: "f4", 8: "i1", 12: "i2"}[self._bits])
@@ -158,7 +158,7 @@ class Laser(Supply):
 
 def open_bench(name: str, nominal: Nominal) -> tuple[RigSettings, Instruments]:
     """The bench "sim:PRESET[:UNIT[:FAULT]]", built for `nominal`, with every output off."""
-    bench = Bench(name, nominal)
+    bench = Optics(name, nominal)
     rack, units = Rack(Oscilloscope(bench)), wiring.cables(bench, outputs=8)
     rig = wiring.describe(name, bench, hidden.PEAK, [(name, u) for u in units], name, name, name)
     generators = {key: Generator(rack, u) for key, u in zip(rig.generators, units, strict=True)}

@@ -29,7 +29,7 @@ class Drive:
 SILENT = Drive(np.zeros(1, np.float32))
 
 
-class Bench:
+class Optics:
     """One unit, with its present state. `phase` and `power` hold for the last shot fired."""
 
     def __init__(self, name: str, nominal: Nominal, peak: float = hidden.PEAK) -> None:

@@ -24,7 +24,7 @@ from labfit_sim.emulators.rigol import Dho, Ds1000z
 from labfit_sim.emulators.scope import Scope
 from labfit_sim.emulators.serial import Koheron, Korad
 from labfit_sim.emulators.trueform import Trueform
-from labfit_sim.optics import Bench, Drive
+from labfit_sim.optics import Drive, Optics
 
 GENERATORS: dict[str, type[Generator]] = {"trueform": Trueform, "awg5200": Awg5200}
 SCOPES: dict[str, type[Scope]] = {
@@ -67,7 +67,7 @@ class Server:
             raise LabFitError(f"The fault rate is a chance from 0 to 1, not {fault_rate}.")
         kind = GENERATORS[generator]
         self.name, self._timeout = name, timeout
-        self.bench = Bench(name, nominal, kind.peak)
+        self.bench = Optics(name, nominal, kind.peak)
         units = wiring.cables(self.bench, kind.channels)
         if kind is Awg5200 and len(units) > 1:
             raise LabFitError("The AWG5208 has outputs for six delays. Use trueform for more.")
@@ -82,7 +82,7 @@ class Server:
 
     def __enter__(self) -> Self:
         # Compile the kernel now, or the first shot's read-out could time out.
-        Bench("sim:ideal", Nominal()).fire({}, 40e6).detector(0, 1e-8, 1)
+        Optics("sim:ideal", Nominal()).fire({}, 40e6).detector(0, 1e-8, 1)
         with ExitStack() as stack:
             *generators, scope = (
                 f"TCPIP::{links.HOST}::{stack.enter_context(links.on_socket(each))}::SOCKET"
@@ -141,7 +141,7 @@ class Server:
         """Time for which at least one instrument was uploading, arming, playing or sending."""
         return self._rack.busy_seconds
 
-    def is_true(self, trace: Trace, sent: Mapping[str, verdict.Waveform] | None = None) -> bool:
+    def is_true(self, trace: Trace, sent: Mapping[str, verdict.Stored] | None = None) -> bool:
         """Whether a trace shows the whole of the last burst, in which every channel played.
 
         Given the volts that were meant for each modulator, it also checks that those arrived.

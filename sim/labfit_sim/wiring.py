@@ -11,10 +11,10 @@ from labfit.rig.settings import (
     ScopeSettings,
 )
 from labfit_sim import hidden
-from labfit_sim.optics import Bench
+from labfit_sim.optics import Optics
 
 
-def cables(bench: Bench, outputs: int) -> list[dict[int, str]]:
+def cables(bench: Optics, outputs: int) -> list[dict[int, str]]:
     """For each generator with this many outputs, the channel that each output drives."""
     names = bench.channels
     return [dict(enumerate(names[i : i + outputs], 1)) for i in range(0, len(names), outputs)]
@@ -22,7 +22,7 @@ def cables(bench: Bench, outputs: int) -> list[dict[int, str]]:
 
 def describe(
     name: str,
-    bench: Bench,
+    bench: Optics,
     peak: float,
     generators: Sequence[tuple[str, dict[int, str]]],
     scope: str,

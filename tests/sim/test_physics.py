@@ -9,13 +9,13 @@ from scipy.signal import lfilter
 from labfit.errors import LabFitError
 from labfit.rig.settings import Nominal
 from labfit_sim import hidden
-from labfit_sim.optics import Bench, Drive
+from labfit_sim.optics import Drive, Optics
 
 RATE = 40e6
 
 
 def lit(name, nominal=None):
-    bench = Bench(name, nominal or Nominal())
+    bench = Optics(name, nominal or Nominal())
     bench.laser_amps, bench.bias_volts = hidden.LASER_CURRENT, hidden.BIAS_START
     return bench
 
@@ -176,4 +176,4 @@ def test_a_wrong_name_is_explained(name):
 
 def test_a_delay_below_one_sample_is_refused():
     with pytest.raises(LabFitError, match="at least one generator sample"):
-        Bench("sim:ideal", Nominal(delays=(10e-9,)))
+        Optics("sim:ideal", Nominal(delays=(10e-9,)))

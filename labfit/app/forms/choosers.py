@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QComboBox
 from labfit.app.state.archive import edits
 from labfit.app.state.session import Session
 from labfit.app.widgets import tip
-from labfit.training.plant import is_file
+from labfit.rig.names import RigName
 from labfit.training.recipe import built_in
 
 SIMULATED = ("sim:bench", "sim:ideal", "sim:harsh", "model")
@@ -30,7 +30,7 @@ class Chooser(QComboBox):
         names = self._names()
         self.clear()
         for index, name in enumerate(dict.fromkeys(names)):
-            self.addItem(Path(name).name if is_file(name) else name, name)
+            self.addItem(Path(name).name if RigName(name).is_file else name, name)
             self.setItemData(index, tip(name), Qt.ItemDataRole.ToolTipRole)
         self.setCurrentIndex(self.findData(names[-1]))
 

@@ -22,8 +22,8 @@ from labfit.events import Control, Event
 from labfit.measurements import playing as hands
 from labfit.measurements.playing import Played
 from labfit.model.signals import Array
+from labfit.rig.names import RigName
 from labfit.settings import si
-from labfit.training.plant import is_file
 
 EXAMPLE, TITLE = "One example", "Playing by hand"
 UNITS = {"bias": "V", "laser": "A"}
@@ -68,7 +68,8 @@ class BenchPanel(Panel):
         trace = add("Open trace…", "Show a CSV file that an oscilloscope saved.", self._open)
         self.keep = add(
             "Keep in rig", "Copy the values that you moved to the Rig panel, to be saved there.",
-            self.kept.emit, lambda: self.idle() and session.worker.by_hand and is_file(session.rig),
+            self.kept.emit,
+            lambda: self.idle() and session.worker.by_hand and RigName(session.rig).is_file,
         )  # fmt: skip
         signal = column(
             label("Signal", "title"),

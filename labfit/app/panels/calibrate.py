@@ -12,7 +12,7 @@ from labfit.app.plots.plot import TIME, Plot, link
 from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, Table, column, holder, label, row, split, tip
 from labfit.events import Control, Event
-from labfit.training.plant import is_file
+from labfit.rig.names import RigName
 from labfit_calibration import plots, store
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
@@ -99,7 +99,7 @@ class CalibratePanel(Panel):
                 self._set_history(list({c.created: c for c in stored + self.history}.values()))
 
         self._set_history([])
-        if is_file(rig := self.session.rig):
+        if RigName(rig := self.session.rig).is_file:
             files = store.history(Path(rig))[-KEPT:]
             self.session.errand(lambda: [Calibration.load(file) for file in files], done)
 

@@ -23,9 +23,9 @@ from labfit.design.preview import Preview, like_rig, preview
 from labfit.errors import SettingError
 from labfit.events import Control, Event
 from labfit.network.settings import NetworkSettings
+from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
-from labfit.training.plant import is_file
 from labfit.training.recipe import Recipe
 
 RECIPE_FILES = "Recipes (*.toml)"
@@ -117,8 +117,8 @@ class DesignPanel(Panel):
 
     def dry_run(self) -> None:
         session, recipe = self.session, self.session.ready_recipe()
-        rig = session.rig if session.rig.startswith("sim:") else FIRST_RIG
-        if is_file(session.rig) and (settings := session.settings_of(session.rig)):
+        rig = session.rig if RigName(session.rig).is_preset else FIRST_RIG
+        if RigName(session.rig).is_file and (settings := session.settings_of(session.rig)):
             recipe = like_rig(recipe, settings.loop)
         running.train(
             session, session.recipe_name, recipe, rig if recipe.network.has_loop else "model"
@@ -243,7 +243,7 @@ class DesignPanel(Panel):
     def _basis(self) -> tuple[RigSettings | None, NetworkSettings]:
         """A plan is for one rig's fibres and one network."""
         rig, network = self.session.rig, self.session.recipe.network
-        return self.session.settings_of(rig) if is_file(rig) else None, network
+        return self.session.settings_of(rig) if RigName(rig).is_file else None, network
 
     def _plan_holds(self) -> bool:
         return self._planned_for == self._basis()

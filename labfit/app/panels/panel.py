@@ -10,6 +10,7 @@ from PyQt6.QtWidgets import QWidget
 from labfit.app.state.session import Session
 from labfit.app.widgets import pick, tip
 from labfit.events import Event
+from labfit.rig.names import RigName
 
 NO_BENCH = "The model has no instruments. Choose a bench in the Rig panel."
 
@@ -71,10 +72,10 @@ class Panel(QWidget):
         return not self.session.busy
 
     def can_drive(self) -> bool:
-        return self.idle() and self.session.rig != "model"
+        return self.idle() and not RigName(self.session.rig).is_model
 
     def bench_hint(self, hint: str) -> str:
-        return NO_BENCH if self.session.rig == "model" else hint
+        return NO_BENCH if RigName(self.session.rig).is_model else hint
 
     def simulated(self) -> bool:
         """Whether the plots show simulated data."""

@@ -16,8 +16,8 @@ from labfit.app.widgets import Table, column, label, row
 from labfit.errors import Stopped
 from labfit.events import Event
 from labfit.rig.errors import LimitError, RigError
+from labfit.rig.names import RigName
 from labfit.training.events import Result
-from labfit.training.plant import is_file
 from labfit.training.recipe import Recipe
 
 HEADINGS = ("", "Recipe", "Rig", "Changes", "State", "Run file", "Outcome")
@@ -95,7 +95,7 @@ class QueuePanel(Panel):
                 self._next()
 
         rigs = [item.rig for item in self._waiting()]
-        self.session.allow([r for r in rigs if not is_file(r) or Path(r).exists()], begin)
+        self.session.allow([r for r in rigs if not RigName(r).is_file or Path(r).exists()], begin)
 
     def take(self, event: Event) -> None:
         if isinstance(event, Begun) and self._current:
@@ -128,7 +128,11 @@ class QueuePanel(Panel):
             return
         self._current = item = self._waiting()[0]
         # A simulated bench starts afresh for each run, so that the run can be repeated.
-        details = {"done": self._finished, "failed": self._failed, "keep_on": is_file(item.rig)}
+        details = {
+            "done": self._finished,
+            "failed": self._failed,
+            "keep_on": RigName(item.rig).is_file,
+        }
         try:
             if session.unconfirmed([item.rig]):
                 raise RigError("The rig file has changed since the queue began. Try the run again.")

@@ -16,8 +16,8 @@ from labfit.app.widgets import Elided, Table, card, column, label, row, split, t
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control, Event
 from labfit.rig import search
+from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal, RigSettings
-from labfit.training.plant import is_file
 from labfit_calibration.check import Finding, check
 
 RIG_FILES = "Rig files (*.toml)"
@@ -164,8 +164,8 @@ class RigPanel(Panel):
 
     def _show_rig(self) -> None:
         rig = self.session.rig
-        self.file = Path(rig) if is_file(rig) else None
-        self.pages.setCurrentIndex(int(is_file(rig)))
+        self.file = Path(rig) if RigName(rig).is_file else None
+        self.pages.setCurrentIndex(int(RigName(rig).is_file))
         self.status.setText("")
         self._list([])
         if self.file and (settings := self.session.settings_of(rig)):
@@ -175,7 +175,7 @@ class RigPanel(Panel):
         parts = rig.split(":")
         self.name.setText(rig)
         self.about.setText(ABOUT.get(":".join(parts[:2]), ""))
-        self.unit.setEnabled(rig != "model")
+        self.unit.setEnabled(not RigName(rig).is_model)
         self.unit.blockSignals(True)
         self.unit.setValue(int(parts[2]) if parts[2:] else 0)
         self.unit.blockSignals(False)

@@ -10,6 +10,7 @@ from labfit.data.dataset import Schema
 from labfit.events import Control, Event, Notice
 from labfit.recording.run import Columns, Run
 from labfit.rig.bench import Bench
+from labfit.rig.names import RigName
 from labfit.training import runs
 from labfit.training.events import Result, Started
 from labfit.training.recipe import Recipe, built_in
@@ -77,7 +78,7 @@ def _start(
         control.check()
         control.emit(Notice(f"{title} on {Path(rig).name}."))
         with control.listening(introduce):
-            if rig == "model":
+            if RigName(rig).is_model:
                 session.worker.release()
                 return work(rig, control)
             return work(session.worker.bench(rig, recipe.nominal()), control)

@@ -8,7 +8,7 @@ import platformdirs
 from PyQt6.QtCore import QSettings
 
 from labfit.folders import folder
-from labfit.training.plant import is_file
+from labfit.rig.names import RigName
 
 RECENT = 10
 
@@ -44,7 +44,7 @@ class Memory:
 
     def shot_rate(self, rig: str) -> float:
         """Shots a second in this rig's last run, or else a guess."""
-        return float(self.get(_rate_key(rig), 2.0 if is_file(rig) else 10.0))
+        return float(self.get(_rate_key(rig), 2.0 if RigName(rig).is_file else 10.0))
 
     def set_shot_rate(self, rig: str, rate: float) -> None:
         self.set(_rate_key(rig), rate)

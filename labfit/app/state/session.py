@@ -14,8 +14,8 @@ from labfit.design.preview import describe_rig
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
 from labfit.rig.connect import switch_off
+from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
-from labfit.training.plant import is_file
 from labfit.training.recipe import Recipe, built_in
 
 TICK_MS = 50  # Python also needs this tick to notice a signal
@@ -68,17 +68,17 @@ class Session(QObject):
         return next((job.rig for job in self.jobs if job.rig), self.rig)
 
     def settings_of(self, rig: str) -> RigSettings | None:
-        return self._files[rig] if is_file(rig) else describe_rig(rig, self.recipe)
+        return self._files[rig] if RigName(rig).is_file else describe_rig(rig, self.recipe)
 
     def outputs_of(self, rig: str) -> OutputState:
-        return self.outputs.get(rig, "unknown" if is_file(rig) else "off")
+        return self.outputs.get(rig, "unknown" if RigName(rig).is_file else "off")
 
     def is_real(self, rig: str) -> bool:
-        return is_file(rig) and not self._files[rig].simulated
+        return RigName(rig).is_file and not self._files[rig].simulated
 
     def choose_rig(self, rig: str) -> None:
         self.require_idle()
-        if is_file(rig):
+        if RigName(rig).is_file:
             rig = str(Path(rig).resolve())
             self._files[rig] = RigSettings.read(Path(rig))
             self.memory.remember(Path(rig), "rigs")
@@ -126,7 +126,7 @@ class Session(QObject):
         rig, has_loop = self.rig, self.recipe.network.has_loop
         if has_loop and self._set_aside:
             self.choose_rig(self._set_aside)
-        elif not has_loop and rig.startswith("sim:"):
+        elif not has_loop and RigName(rig).is_preset:
             self.choose_rig("model")
             self._set_aside = rig
             self.log("This recipe has no loop, so it trains on the model.")
@@ -143,7 +143,7 @@ class Session(QObject):
     def require_own_values(self) -> None:
         """A run's file records the rig's bias and current, and resuming goes back to them."""
         if self.worker.by_hand:
-            keep = "Keep in rig and save the rig, or press " * is_file(self.rig)
+            keep = "Keep in rig and save the rig, or press " * RigName(self.rig).is_file
             raise LabFitError(
                 f"The bias or the laser was moved by hand. In the Bench panel, press {keep}"
                 "Turn off to go back to the rig's own values."
@@ -151,7 +151,7 @@ class Session(QObject):
 
     def unconfirmed(self, rigs: list[str]) -> list[RigSettings]:
         """The real ones, as their files are now, that the operator has not yet agreed to drive."""
-        for rig in filter(is_file, rigs):
+        for rig in (name for name in rigs if RigName(name).is_file):
             if rig == self.rig and self.rig_unsaved:
                 raise LabFitError(f"{RIG_UNSAVED} Save it, or reopen it.")
             old, self._files[rig] = self._files.get(rig), RigSettings.read(Path(rig))
@@ -220,7 +220,8 @@ class Session(QObject):
 
         def turn_off(control: Control) -> None:
             self.worker.release()
-            for name in filter(is_file, dict.fromkeys(unsure + [rig] * (not in_hand))):
+            names = dict.fromkeys(unsure + [rig] * (not in_hand))
+            for name in (name for name in names if RigName(name).is_file):
                 switch_off(name)
                 control.emit(Switched(name, False))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from labfit.data.dataset import Schema
 from labfit.data.settings import DataSettings
-from labfit.data.source import Array, Source, count, points
+from labfit.data.source import Array, RawData, count, points
 
 NARMA_STEPS = 100_000
 NARMA_SETTLING = 200
@@ -29,7 +29,7 @@ def narma_series(steps: int, rng: np.random.Generator) -> tuple[Array, Array]:
     return np.array(u[total - steps : total]), np.array(y[total - steps : total])
 
 
-def narma10(settings: DataSettings, known: Schema | None) -> Source:
+def narma10(settings: DataSettings, known: Schema | None) -> RawData:
     sizes = (
         NARMA_STEPS,
         count(settings.validation or 5000, NARMA_STEPS),
@@ -42,10 +42,10 @@ def narma10(settings: DataSettings, known: Schema | None) -> Source:
     ends = np.cumsum(np.add(sizes, lead))
     train, validation, test = (np.arange(end - n, end) for end, n in zip(ends, sizes, strict=True))
     schema = Schema(task="forecast", inputs=1, outputs=1, input_names=("u",), output_names=("y",))
-    return Source(schema, u[:, None], y[:, None], lambda: (train, validation, test), "columns")
+    return RawData(schema, u[:, None], y[:, None], lambda: (train, validation, test), "columns")
 
 
-def antiderivative(settings: DataSettings, known: Schema | None) -> Source:
+def antiderivative(settings: DataSettings, known: Schema | None) -> RawData:
     """Fields u with covariance exp(−(x−x')²/2l²), and their integrals from 0.
 
     Each is a random Fourier series, so it is exact at any points. Its period of 4 is too long
@@ -69,4 +69,4 @@ def antiderivative(settings: DataSettings, known: Schema | None) -> Source:
     )
     train, validation, test = np.split(np.arange(sum(sizes)), np.cumsum(sizes[:2]))
     inputs, targets = (amplitudes @ np.exp(1j * omega * x)).real, (amplitudes @ integrals).real
-    return Source(schema, inputs, targets, lambda: (train, validation, test), "none")
+    return RawData(schema, inputs, targets, lambda: (train, validation, test), "none")

@@ -10,7 +10,7 @@ import numpy as np
 
 from labfit.data.dataset import Schema
 from labfit.data.settings import DataSettings
-from labfit.data.source import Array, Parts, Source, checksum, one_hot, points, split_at_random
+from labfit.data.source import Array, Parts, RawData, checksum, one_hot, points, split_at_random
 from labfit.errors import LabFitError, Remedy
 from labfit.folders import folder
 
@@ -48,7 +48,7 @@ DOWNLOADS = {
 }
 
 
-def digits(settings: DataSettings, known: Schema | None) -> Source:
+def digits(settings: DataSettings, known: Schema | None) -> RawData:
     # Importing scikit-learn takes a second; reading its file takes milliseconds.
     package = find_spec("sklearn")
     assert package is not None and package.origin
@@ -59,7 +59,7 @@ def digits(settings: DataSettings, known: Schema | None) -> Source:
     return _pictures(rows[:, :-1].reshape(-1, 8, 8), labels, DIGITS, 16, parts)
 
 
-def mnist(settings: DataSettings, known: Schema | None) -> Source:
+def mnist(settings: DataSettings, known: Schema | None) -> RawData:
     """MNIST or Fashion-MNIST."""
     if settings.path:
         place = settings.existing_path()
@@ -81,7 +81,7 @@ def mnist(settings: DataSettings, known: Schema | None) -> Source:
 
 def _pictures(
     images: Array, labels: Array, names: tuple[str, ...], white: int, parts: Parts, digest: str = ""
-) -> Source:
+) -> RawData:
     _, rows, columns = images.shape
     schema = Schema(
         task="classification",
@@ -94,7 +94,7 @@ def _pictures(
         checksum=digest,
     )
     inputs = images.reshape(len(images), -1)
-    return Source(schema, inputs, one_hot(labels, len(names)), lambda: parts, "centre")
+    return RawData(schema, inputs, one_hot(labels, len(names)), lambda: parts, "centre")
 
 
 def _read_idx(place: Path, name: str) -> Array:

@@ -10,7 +10,7 @@ from labfit.data.dataset import Schema
 from labfit.data.settings import DataSettings
 from labfit.data.signals.waveforms import (
     SUFFIXES,
-    Waveform,
+    Recording,
     from_sheet,
     is_clutter,
     read_waveform,
@@ -19,7 +19,7 @@ from labfit.data.signals.waveforms import (
 from labfit.data.source import (
     MAX_VALUES,
     Array,
-    Source,
+    RawData,
     checksum,
     classes_of,
     one_hot,
@@ -31,11 +31,11 @@ from labfit.data.tables.files import check_size, read_sheet
 from labfit.data.tables.sheet import Sheet
 from labfit.errors import LabFitError
 
-Labelled = list[tuple[str, Waveform]]
+Labelled = list[tuple[str, Recording]]
 DEFAULT_SAMPLES, SPECTRUM_SAMPLES = 1000, 128
 
 
-def signals(settings: DataSettings, known: Schema | None) -> Source:
+def signals(settings: DataSettings, known: Schema | None) -> RawData:
     path = settings.existing_path()
     train, test = _own_split(path, "train"), _own_split(path, "test")
     if train and test:
@@ -64,17 +64,17 @@ def signals(settings: DataSettings, known: Schema | None) -> Source:
         split_at_random, settings, labels, own if held_out and not settings.test else 0.2, 0.15
     )
     inputs = sampled(list(waveforms), schema)
-    return Source(schema, inputs, one_hot(labels, len(names)), split, "together")
+    return RawData(schema, inputs, one_hot(labels, len(names)), split, "together")
 
 
-def sampled(waveforms: list[Waveform], schema: Schema) -> Array:
+def sampled(waveforms: list[Recording], schema: Schema) -> Array:
     samples = schema.samples or schema.inputs
     if len(waveforms) * samples > MAX_VALUES:
         raise LabFitError(f"The signals would take over {MAX_VALUES:,} values. Lower data.samples.")
     return np.array([waveform.on(samples, schema.band) for waveform in waveforms])
 
 
-def unlabelled(path: Path, settings: DataSettings, schema: Schema) -> list[Waveform]:
+def unlabelled(path: Path, settings: DataSettings, schema: Schema) -> list[Recording]:
     """One signal's file, a folder of them, or a table with a signal in each row."""
     if path.is_dir() or path.suffix.lower() == ".wav":
         return _waveforms(signal_files(path) if path.is_dir() else [path], path, settings)
@@ -114,7 +114,7 @@ def _read(path: Path, settings: DataSettings) -> Labelled:
     return list(zip(labels, waveforms, strict=True))
 
 
-def _waveforms(files: list[Path], path: Path, settings: DataSettings) -> list[Waveform]:
+def _waveforms(files: list[Path], path: Path, settings: DataSettings) -> list[Recording]:
     check_size(path, sum(file.stat().st_size for file in files if file.exists()))
     return [read_waveform(file, settings.columns) for file in files]
 
@@ -128,7 +128,7 @@ def _label_column(sheet: Sheet, name: str | None) -> int:
     return last if named or words else sheet.columns[0]
 
 
-def _rows(sheet: Sheet, label: int | None) -> list[Waveform]:
+def _rows(sheet: Sheet, label: int | None) -> list[Recording]:
     """A shorter signal is padded with NaN or empty cells, as in the UCR archive."""
     places = [column for column in sheet.columns if column != label]
     if len(places) < 2:
@@ -139,11 +139,11 @@ def _rows(sheet: Sheet, label: int | None) -> list[Waveform]:
         if length < 2 or np.isnan(row[:length]).any():
             problem = "a sample is missing. Fill it in, or delete the row."
             raise sheet.error(index, places[np.isnan(row).argmax()], problem)
-        waveforms.append(Waveform(row[:length]))
+        waveforms.append(Recording(row[:length]))
     return waveforms
 
 
-def _band(settings: DataSettings, waveforms: list[Waveform]) -> float:
+def _band(settings: DataSettings, waveforms: list[Recording]) -> float:
     """The highest frequency that every signal holds, or 0 to use their waveforms."""
     spectrum = settings.spectrum
     if spectrum is None:

@@ -19,7 +19,7 @@ OCTAVES = 8
 
 
 @dataclass(frozen=True)
-class Waveform:
+class Recording:
     values: Array
     t: Array | None = None  # if they may be uneven
     rate: float = 1
@@ -59,24 +59,24 @@ def is_clutter(name: str) -> bool:
     return name.lower().startswith((".", "__macosx", "readme", "license"))
 
 
-def read_waveform(path: Path, columns: tuple[str, ...] | None) -> Waveform:
+def read_waveform(path: Path, columns: tuple[str, ...] | None) -> Recording:
     if path.suffix.lower() == ".wav":
         return _wav(path)
     return from_sheet(read_sheet(path, errors="replace"), columns)
 
 
-def from_sheet(sheet: Sheet, columns: tuple[str, ...] | None) -> Waveform:
+def from_sheet(sheet: Sheet, columns: tuple[str, ...] | None) -> Recording:
     if len(sheet.frame) == 1 and len(sheet.columns) > 1:
-        return Waveform(sheet.matrix(sheet.columns)[0])
+        return Recording(sheet.matrix(sheet.columns)[0])
     t, channels = read_channels(sheet)
     wanted = [v for name, v in channels if not columns or key(name) in map(key, columns)]
     if len(wanted) != 1:
         names = ", ".join(name for name, _ in channels[:30])
         raise LabFitError(f"{sheet.path} has the channels {names}. Name one in data.columns.")
-    return Waveform(wanted[0], t, 1 if t is None else (len(t) - 1) / (t[-1] - t[0]))
+    return Recording(wanted[0], t, 1 if t is None else (len(t) - 1) / (t[-1] - t[0]))
 
 
-def _wav(path: Path) -> Waveform:
+def _wav(path: Path) -> Recording:
     from scipy.io import wavfile
 
     try:
@@ -91,4 +91,4 @@ def _wav(path: Path) -> Waveform:
     values = codes.reshape(len(codes), -1).mean(axis=1)
     if codes.dtype.kind != "f":  # full scale is 1 at any depth; 8 bits are unsigned
         values = values / 2 ** (8 * codes.itemsize - 1) - (codes.dtype.kind == "u")
-    return Waveform(values.astype(np.float32), rate=rate, is_wav=True)
+    return Recording(values.astype(np.float32), rate=rate, is_wav=True)

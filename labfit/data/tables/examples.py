@@ -10,7 +10,7 @@ from labfit.data.dataset import Schema
 from labfit.data.settings import DataSettings
 from labfit.data.source import (
     Array,
-    Source,
+    RawData,
     checksum,
     classes_of,
     one_hot,
@@ -27,7 +27,7 @@ EXTRA = re.compile("|".join([CLOCK.pattern, *TARGET_ARRAYS]))
 MAX_NUMBERED_CLASSES = 30
 
 
-def table(settings: DataSettings, known: Schema | None) -> Source:
+def table(settings: DataSettings, known: Schema | None) -> RawData:
     sheet, target = _open(settings, known)
     if known:
         schema = known
@@ -48,10 +48,10 @@ def table(settings: DataSettings, known: Schema | None) -> Source:
     values, targets, strata = values[order], targets[order], strata[order]
     schema = schema.model_copy(update={"checksum": checksum([values, targets])})
     split = partial(split_at_random, settings, strata, test=0.2, validation=0.15)
-    return Source(schema, values, targets, split, "columns")
+    return RawData(schema, values, targets, split, "columns")
 
 
-def series(settings: DataSettings, known: Schema | None) -> Source:
+def series(settings: DataSettings, known: Schema | None) -> RawData:
     """At each step the network sees one row, and predicts the next row's target."""
     sheet, target = _open(settings, known)
     _check_order(sheet)
@@ -68,10 +68,10 @@ def series(settings: DataSettings, known: Schema | None) -> Source:
     values, targets = columns.encode(sheet, schema.columns), sheet.matrix([target])
     schema = schema.model_copy(update={"checksum": checksum([values, targets])})
     split = partial(split_in_order, settings, len(values) - 1, test=0.2, validation=0.15)
-    return Source(schema, values[:-1], targets[1:], split, "columns")
+    return RawData(schema, values[:-1], targets[1:], split, "columns")
 
 
-def santafe(settings: DataSettings, known: Schema | None) -> Source:
+def santafe(settings: DataSettings, known: Schema | None) -> RawData:
     path = settings.existing_path()
     sheet = read_sheet(path / "laser.txt" if path.is_dir() else path)
     values = sheet.matrix(sheet.columns)[:5000]
@@ -83,7 +83,7 @@ def santafe(settings: DataSettings, known: Schema | None) -> Source:
     names = ("intensity",)
     schema = Schema(task="forecast", inputs=1, outputs=1, input_names=names, output_names=names)
     split = partial(split_in_order, settings, 4999, test=1000, validation=500)
-    return Source(schema, values[:-1], values[1:], split, "columns")
+    return RawData(schema, values[:-1], values[1:], split, "columns")
 
 
 def raw_inputs(path: Path, schema: Schema) -> Array:

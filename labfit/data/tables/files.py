@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TextIO
 import numpy as np
 
 from labfit.data.source import MAX_VALUES, Array
-from labfit.data.tables.layout import NUMBER, Layout, cell, find_layout
+from labfit.data.tables.layout import NUMBER, TextLayout, cell, find_layout
 from labfit.data.tables.sheet import Sheet
 from labfit.errors import LabFitError
 
@@ -114,7 +114,7 @@ def _text(path: Path, file: TextIO, separator: str | None = None) -> Sheet:
     return Sheet(path, frame, layout.names, layout.units, layout.above, layout.decimal)
 
 
-def _parse(file: TextIO, layout: Layout, in_pieces: bool = True) -> "pd.DataFrame":
+def _parse(file: TextIO, layout: TextLayout, in_pieces: bool = True) -> "pd.DataFrame":
     import pandas as pd
 
     file.seek(0)

@@ -25,7 +25,7 @@ UNIT = re.compile(
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     separator: str
     decimal: str
     start: int  # rows before the data, blank ones included
@@ -48,7 +48,7 @@ def split(lines: list[str], separator: str) -> list[Row]:
     return [[text.strip() for text in row] for row in rows]
 
 
-def find_layout(lines: list[str], separator: str | None = None) -> Layout | None:
+def find_layout(lines: list[str], separator: str | None = None) -> TextLayout | None:
     """From a file's first lines. None if they hold no data."""
     separator = separator or _separator([line for line in lines if line.strip(" \t,;\n")])
     everything = split(lines, separator)
@@ -67,7 +67,7 @@ def find_layout(lines: list[str], separator: str | None = None) -> Layout | None
         names = above[-1]
     start = places[first] if first < len(rows) else len(everything)
     width = max(map(len, [*everything[start:], names]))
-    return Layout(separator, _decimal(rows[first:]), start, width, above, names, units)
+    return TextLayout(separator, _decimal(rows[first:]), start, width, above, names, units)
 
 
 def _separator(lines: list[str]) -> str:

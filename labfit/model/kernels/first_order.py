@@ -21,7 +21,7 @@ AHEAD = 64  # rows to fetch early, for states that outgrow the cache
 FLOOR = 1e-30  # keeps a decaying value out of the slow denormal range
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     """All that does not change from one batch to the next."""
 
     hold: int  # cells in a step
@@ -54,11 +54,11 @@ def filtered(f: Any, fast: Any, slow: Any, response: Any) -> Any:
 
 @compiled
 def _forward(
-    tile: Any, plan: Plan, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
+    tile: Any, schedule: Schedule, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
     x: Array, slope: Array, predicted: Array, out: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = J.shape
-    hold, block, fine, kind, x0, r, layers, plain, table, fractions = plan
+    hold, block, fine, kind, x0, r, layers, plain, table, fractions = schedule
     cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
     a = np.empty(block * hold * WIDTH, x.dtype)
     zero, mean = spread(0.0, x), spread(1 / hold, x)
@@ -106,11 +106,11 @@ def _forward(
 
 @compiled
 def _backward(
-    tile: Any, plan: Plan, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
+    tile: Any, schedule: Schedule, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
     d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = d_J.shape
-    hold, _, fine, _, _, r, layers, plain, table, fractions = plan
+    hold, _, fine, _, _, r, layers, plain, table, fractions = schedule
     cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
     error = np.empty(cells * WIDTH, x.dtype)
     sources = np.full((1 + cells) * WIDTH, FLOOR, x.dtype)  # what the next cycle asks of x
@@ -169,7 +169,7 @@ def _gather(half: Any, groups: Array) -> None:
 
 @threaded
 def forward(
-    plan: Plan, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
+    schedule: Schedule, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
     x: Array, slope: Array, predicted: Array, out: Array,
 ) -> None:  # fmt: skip
     """Fill `x`, `slope` = f'(a), and `out`, the mean of x over each step of the last cycles.
@@ -178,12 +178,12 @@ def forward(
     output goes to `predicted` instead.
     """
     for k in prange(len(x)):
-        _forward(np.int64(k), plan, J, b, M, noise, seeds[k], x[k], slope[k], predicted[k], out)
+        _forward(np.int64(k), schedule, J, b, M, noise, seeds[k], x[k], slope[k], predicted[k], out)
 
 
 @threaded
 def backward(
-    plan: Plan, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
+    schedule: Schedule, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
     d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
     """Theorems 1 and 2 in linear time.
@@ -194,7 +194,9 @@ def backward(
         own_b, own_M = d_b[group], d_M[group]
         _clear(own_b, own_M)
         for k in range(group * len(x) // len(d_M), (group + 1) * len(x) // len(d_M)):
-            _backward(np.int64(k), plan, M, x[k], slope[k], d_out, truncation, d_J, own_b, own_M)
+            _backward(
+                np.int64(k), schedule, M, x[k], slope[k], d_out, truncation, d_J, own_b, own_M
+            )
     for part in prange(2):
         _gather(np.int64(part), d_b)
         _gather(np.int64(part), d_M)

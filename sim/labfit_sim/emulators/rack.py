@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from labfit_sim.emulators import faults
-from labfit_sim.optics import SILENT, Bench, Burst, Drive
+from labfit_sim.optics import SILENT, Burst, Drive, Optics
 
 SOURCE_OHMS = 50
 LONGEST_RESAMPLED = 20_000_000
@@ -98,7 +98,7 @@ class Emulator(ABC):
 
 
 class Rack:
-    def __init__(self, bench: Bench, load: float, realistic: bool, plan: faults.Faults) -> None:
+    def __init__(self, bench: Optics, load: float, realistic: bool, plan: faults.Faults) -> None:
         self.bench, self.load, self.realistic, self.faults = bench, load, realistic, plan
         self.lock = threading.Condition()
         self.closed = False

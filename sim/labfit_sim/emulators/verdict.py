@@ -12,7 +12,7 @@ from labfit_sim.emulators.scope import Scope
 from labfit_sim.kernel import Floats
 
 
-class Waveform(Protocol):
+class Stored(Protocol):
     @property
     def volts(self) -> Floats: ...
 
@@ -20,7 +20,7 @@ class Waveform(Protocol):
     def repeats(self) -> int: ...
 
 
-def played(rack: Rack, sent: Mapping[str, Waveform], tolerance: float) -> bool:
+def played(rack: Rack, sent: Mapping[str, Stored], tolerance: float) -> bool:
     """Whether every channel played in the last burst, and those in `sent` with those volts."""
     if not rack.intact:
         return False
