@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import labfit
-from labfit.network.solver import respond
+from labfit.model.solver import respond
 from labfit.report.export import recorded_shot
-from labfit.rig.alignment import frames_x
 from labfit.rig.settings import RigSettings
+from labfit.shots.alignment import frames_x
 from labfit.training.trained import Trained
 from labfit_calibration.calibration import Calibration
 
