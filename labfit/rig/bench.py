@@ -14,7 +14,7 @@ from labfit.errors import Stopped
 from labfit.events import Control, Notice
 from labfit.rig.errors import BadTrace, Fault, LimitError, RigError
 from labfit.rig.events import Outputs
-from labfit.rig.limits import RAMP_STEPS, Limits, Waveform, ramp, require_within
+from labfit.rig.limits import RAMP_STEPS, Waveform, channel_limits, ramp, require_within
 from labfit.rig.protocols import Instrument, Instruments, Record, Source, Trace, Witness
 from labfit.rig.ranging import Ranging
 from labfit.rig.safety import Switchboard
@@ -23,7 +23,7 @@ from labfit.settings import si
 
 T = TypeVar("T")
 
-LATENCY = 5e-6  # seconds recorded after the last sample, for cables and fibres
+LATENCY = 25e-6  # seconds recorded after the last sample, for cables and fibres
 SLACK = 8  # generator samples by which an oscilloscope may round the ends of its record
 
 
@@ -41,10 +41,8 @@ class Bench:
         self.name, self.settings, self.path = name, settings, path
         self.simulated, self.instruments = settings.simulated, instruments
         self._controls = [control]
-        self._limits = {
-            label: Limits(label, channel, instruments.generators[channel.generator].peak)
-            for label, channel in settings.channels.items()
-        }
+        peaks = {name: unit.peak for name, unit in instruments.generators.items()}
+        self._limits = channel_limits(settings, peaks)
         self._limits["J"].require_swing(settings.v_pi)
 
         self.bias = settings.bias.start if settings.bias and instruments.bias else None
@@ -68,6 +66,7 @@ class Bench:
         return self._controls[-1]
 
     def voltage_range(self, channel: str) -> tuple[float, float]:
+        """All that a channel may play: see `Limits`."""
         return self._limits[channel].low, self._limits[channel].high
 
     def half_range(self, channel: str) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """The one gate between volts at a modulator and a generator's codes. It refuses, never clips."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +9,11 @@ from numpy.typing import NDArray
 
 from labfit.rig.errors import LimitError, RigError
 from labfit.rig.protocols import FULL_SCALE, Record, load_factor
-from labfit.rig.settings import Channel, Nominal
+from labfit.rig.settings import Channel, Nominal, RigSettings
 from labfit.settings import si
 
 RAMP_STEPS = 20  # over a source's whole range
-WIDEST_SWING = 100  # half-wave voltages
+NARROWEST_SWING, WIDEST_SWING = 0.45, 100  # half-wave voltages
 RESPONSE_SAMPLES, DELAY_SAMPLES = (0.05, 2000), (1, 200_000)
 
 
@@ -56,17 +57,42 @@ def ramp(start: float, end: float, low: float, high: float) -> list[float]:
 
 
 class Limits:
-    """What a channel may play: the rig file's limits and its generator's reach together."""
+    """What a channel may play: the rig file's limits and its generator's reach together.
 
-    def __init__(self, name: str, channel: Channel, peak: float) -> None:
-        self.name, self.channel = name, channel
+    Until the load is `confirmed`, the volts stay within the limits even into an open circuit.
+    """
+
+    def __init__(self, name: str, channel: Channel, peak: float, confirmed: bool) -> None:
+        self.name, self.channel, self.peak = name, channel, peak
         reach = peak * load_factor(channel.load) * abs(channel.gain)
-        self.low, self.high = max(channel.min, -reach), min(channel.max, reach)
+        share = 1 if confirmed else load_factor(channel.load) / 2  # of the open-circuit voltage
+        self.low = max(channel.min, share * channel.min, -reach)
+        self.high = min(channel.max, share * channel.max, reach)
         if not self.low <= channel.rest <= self.high or self.low >= self.high:
-            raise RigError(
-                f"Channel {name} rests at {si(channel.rest, 'V')}, but its generator reaches only "
-                f"±{si(reach, 'V')}. Add an amplifier and state its gain."
+            cause = (
+                f"which would be {si(channel.rest / share, 'V')} if its load were an open "
+                f"circuit. That leaves no range within its limits, so {self._confirm}."
+                if abs(channel.rest) < reach
+                else f"but its generator reaches only ±{si(reach, 'V')}. "
+                "Add an amplifier and state its gain."
             )
+            raise RigError(f"Channel {name} rests at {si(channel.rest, 'V')}, {cause}")
+
+    @property
+    def swing(self) -> float:
+        return min(self.high - self.channel.rest, self.channel.rest - self.low)
+
+    @property
+    def full(self) -> "Limits":
+        """What the channel could play with its load confirmed."""
+        return Limits(self.name, self.channel, self.peak, confirmed=True)
+
+    @property
+    def _confirm(self) -> str:
+        return (
+            "confirm its load: measure it with `labfit rig confirm-load`, or set "
+            f"channels.{self.name}.load_confirmed if you are sure of it"
+        )
 
     @property
     def half(self) -> tuple[float, float]:
@@ -79,14 +105,19 @@ class Limits:
         return start, start + width
 
     def require_swing(self, v_pi: float) -> None:
-        """Refuse a channel that cannot drive a = πV/Vπ through ±2π."""
-        swing = min(self.high - self.channel.rest, self.channel.rest - self.low)
-        if swing < 2 * v_pi * (1 - 1e-9):
+        """Refuse a channel that cannot drive a = πV/Vπ through most of one slope of the sine."""
+        swing, least = self.swing, NARROWEST_SWING * v_pi
+        if swing < least * (1 - 1e-9):
+            remedy = (
+                "If v_pi is right, add an amplifier and state its gain, or widen min and max if "
+                "the modulator can take it."
+            )
+            if (full := self.full.swing) > 1.01 * swing:
+                gain = "double" if math.isclose(full, 2 * swing) else "widen"
+                remedy = f"To {gain} the swing, to ±{si(full, 'V')}, {self._confirm}. {remedy}"
             raise RigError(
                 f"The rig is too weak: channel {self.name} swings ±{si(swing, 'V')} at the "
-                f"modulator, and ±2π takes ±{si(2 * v_pi, 'V')}, twice v_pi. If v_pi is right, "
-                "add an amplifier and state its gain, or widen min and max if the modulator can "
-                "take it."
+                f"modulator, and needs ±{si(least, 'V')}, {NARROWEST_SWING} times v_pi. {remedy}"
             )
         if swing > WIDEST_SWING * v_pi:
             raise RigError(
@@ -114,3 +145,25 @@ class Limits:
         scaled.clip(-FULL_SCALE, FULL_SCALE, out=scaled)  # rounding at a limit must not wrap round
         offset, peak = middle / self.channel.gain, half / abs(self.channel.gain)
         return Record(scaled.astype(np.int16), offset, peak, self.channel.load, waveform.repeats)
+
+
+def channel_limits(
+    settings: RigSettings, peaks: Mapping[str, float] | None = None
+) -> dict[str, Limits]:
+    """`peaks` holds each generator's `peak` by name. Without it, none falls short of the limits."""
+    return {
+        name: Limits(
+            name,
+            channel,
+            peaks[channel.generator] if peaks else math.inf,
+            settings.simulated,
+        )
+        for name, channel in settings.channels.items()
+    }
+
+
+def voltage_ranges(
+    settings: RigSettings, peaks: Mapping[str, float] | None = None
+) -> dict[str, tuple[float, float]]:
+    """What `Bench.voltage_range` gives for each channel, with no instrument."""
+    return {name: (one.low, one.high) for name, one in channel_limits(settings, peaks).items()}

@@ -67,5 +67,6 @@ def _table(title: str, model: type[Settings], explain: bool = True, /, **values:
     lines = [f"[{title}]"] if title else []
     for key, value in values.items():
         line = f"{key} = {json.dumps(value)}"
-        lines.append(f"{line:<28}  # {model.model_fields[key].description}" if explain else line)
+        meaning = " ".join(str(model.model_fields[key].description).split())
+        lines.append(f"{line:<28}  # {meaning}" if explain else line)
     return "\n".join(lines)

@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from labfit.errors import SettingError
 from labfit.rig.errors import LimitError, RigError
 from labfit.rig.limits import RAMP_STEPS, Limits, Waveform, ramp
-from labfit.rig.protocols import FULL_SCALE
+from labfit.rig.protocols import FULL_SCALE, load_factor
 from labfit.rig.settings import Channel, Nominal
 from labfit_sim.in_process import open_bench
 
 
-def limits(peak=5, **values):
+def limits(peak=5, confirmed=True, **values):
     channel = {"generator": "a", "output": 1, "load": 50, "min": -1, "max": 2} | values
-    return Limits("J", Channel(**channel), peak)
+    return Limits("J", Channel(**channel), peak, confirmed)
 
 
 def wave(*volts):
@@ -61,10 +61,27 @@ def test_the_half_range_holds_the_rest_and_may_be_doubled_if_that_may(low, high,
         assert (2 * start, 2 * end) == pytest.approx((low, high), abs=1e-9)
 
 
-def test_a_rig_that_cannot_reach_two_pi_is_refused():
-    limits().require_swing(v_pi=0.5)
-    with pytest.raises(RigError, match="too weak"):
-        limits().require_swing(v_pi=0.51)
+@given(st.floats(-4, -0.1), st.floats(0.1, 4), st.floats(1, 1e7), st.floats(1, 1e9), GAINS)
+def test_no_true_load_takes_an_unconfirmed_channel_past_its_limits(low, high, stated, true, gain):
+    gate = limits(confirmed=False, min=low, max=high, load=stated, gain=gain)
+    record = gate.encode(wave(0, gate.low, gate.high, 0))
+    volts = gain * (record.offset + record.peak * record.codes.astype(float) / FULL_SCALE)
+    volts *= load_factor(true) / load_factor(stated)
+    assert low - 1e-9 <= volts.min() <= volts.max() <= high + 1e-9
+
+
+def test_a_rest_that_an_open_circuit_would_take_too_far_is_refused():
+    limits(rest=1.5)
+    with pytest.raises(RigError, match=r"would be 3 V .* confirm its load"):
+        limits(confirmed=False, rest=1.5)
+
+
+def test_a_rig_that_cannot_cross_one_slope_is_refused():
+    limits().require_swing(v_pi=2.2)
+    with pytest.raises(RigError, match=r"too weak.*v_pi\. If v_pi"):
+        limits().require_swing(v_pi=2.3)
+    with pytest.raises(RigError, match="To double the swing, to ±1 V, confirm its load"):
+        limits(confirmed=False).require_swing(v_pi=2.2)
     with pytest.raises(RigError, match="units of v_pi"):
         limits().require_swing(v_pi=0.5e-3)
 

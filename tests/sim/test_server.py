@@ -17,7 +17,8 @@ def test_the_bias_supply(lab):
     lab = lab()
     lab.light()
     lab.bias.write(b"VSET1:40.00nonsenseSTATUS?*IDN?ISET1?")
-    assert lab.bias.read(37) == b"\x41KORAD KA3005P V5.8 SN:000000010.010K"
+    reply = f"\x41KORAD KA3005P V5.8 SN:{lab.server.bias.serial}0.010K".encode()
+    assert lab.bias.read(len(reply)) == reply
     assert (lab.server.bench.bias_volts, lab.server.outputs_on()) == (8, ["bias", "laser"])
 
 

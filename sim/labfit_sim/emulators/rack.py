@@ -1,5 +1,6 @@
 """What the emulators share: the bench, the cables, the trigger line, the clock and the faults."""
 
+import secrets
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -72,6 +73,12 @@ class Emulator(ABC):
     @abstractmethod
     def answer(self, message: Message) -> bytes: ...
 
+    @property
+    def serial(self) -> str:
+        """Its serial number, which is how a host tells it from a real one, and from another."""
+        index = list(self.rack.instruments).index(self.name)
+        return f"{'0' if self.rack.disguised else 'SIM'}{self.rack.number + index:07}"
+
     def outputs_on(self) -> list[str]:
         return []
 
@@ -102,6 +109,8 @@ class Rack:
         self.bench, self.load, self.realistic, self.faults = bench, load, realistic, plan
         self.lock = threading.Condition()
         self.closed = False
+        self.number = secrets.randbelow(9_999_000)  # two racks must not lock each other out
+        self.disguised = False  # whether the serial numbers pass for real ones
         self.instruments: dict[str, Emulator] = {}
         self.idle: dict[str, Callable[[], float]] = {}  # asks for each channel's idle volts
         self.burst: Burst | None = None  # the last

@@ -218,7 +218,7 @@ class Scpi(Emulator):
 
     @command("*IDN?")
     def _identify(self, _: int) -> str:
-        return self.identity.format(f"SIM{list(self.rack.instruments).index(self.name):07}")
+        return self.identity.format(self.serial)
 
     @command("*CLS")
     def clear(self, _: int) -> None:

@@ -42,7 +42,7 @@ class Korad(Emulator):
     def _query(self, name: str) -> bytes:
         if name == "*IDN":
             self.stray = b"K"  # from now on, a byte of this reply trails that of ISET1?
-            return b"KORAD KA3005P V5.8 SN:00000001"
+            return f"KORAD KA3005P V5.8 SN:{self.serial}".encode()
         if name == "STATUS":
             return bytes([bool(self.values["ISET1"]) + 64 * bool(self.values["OUT"])])
         if name.startswith("V"):
@@ -98,7 +98,7 @@ class Koheron(Emulator):
             **{key: str(value) for key, value in self.switches.items()},
             "err": f"{self.errors:x}",
             "errclr": "0",
-            "serial": "SIM0000001",
+            "serial": self.serial,
             "version": "V0.17",
             "model": "CTL200-1-B-200",
         }
