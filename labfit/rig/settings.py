@@ -27,6 +27,14 @@ class Nominal(Settings):
     node_time: Seconds = Field(100e-9, gt=0)
     """Length of a node. A simulated bench's delays are off by a node or two."""
 
+    @model_validator(mode="after")
+    def _check_feedback(self) -> Self:
+        if self.feedback == "host" and self.delays:
+            raise ValueError('feedback = "host" is for a bench with no fibre; write delays = []')
+        if self.feedback == "fixed" and not (self.delays and "delays" in self.model_fields_set):
+            raise ValueError('feedback = "fixed" needs its fibre, as in delays = ["20.9 us"]')
+        return self
+
     def leeway(self, delay: float) -> float:
         """How far a real delay may be from this stated one."""
         return max(5 * self.node_time, 0.02 * delay)
@@ -171,7 +179,9 @@ class RigSettings(Settings):
     @model_validator(mode="after")
     def _check_channels(self) -> Self:
         if set(self.channels) - {"b"} != {"J", *self.arms}:
-            raise ValueError(f"channels must be J, {', '.join(self.arms)} and optionally b")
+            needed, kind = ", ".join(["J", *self.arms]), self.loop.feedback
+            why = "" if kind == "modulated" else f", since a {kind} loop has no M channels"
+            raise ValueError(f"channels must be {needed} and optionally b{why}")
         taken: dict[tuple[str, int], str] = {}
         for name, channel in self.channels.items():
             if channel.generator not in self.generators:

@@ -162,4 +162,5 @@ def open_bench(name: str, nominal: Nominal) -> tuple[RigSettings, Instruments]:
     rack, units = Rack(Oscilloscope(bench)), wiring.cables(bench, outputs=8)
     rig = wiring.describe(name, bench, hidden.PEAK, [(name, u) for u in units], name, name, name)
     generators = {key: Generator(rack, u) for key, u in zip(rig.generators, units, strict=True)}
-    return rig, Instruments(generators, rack.scope, BiasSource(bench), Laser(bench))
+    bias = BiasSource(bench) if bench.has_bias else None
+    return rig, Instruments(generators, rack.scope, bias, Laser(bench))

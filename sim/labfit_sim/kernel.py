@@ -9,6 +9,8 @@ part has its own row, so every loop but the filters' runs over neighbours and ve
 """
 
 import math
+from functools import cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 
 from labfit.compiled import kernel
 
+NOISE_TIME = 25e-9
 Floats = NDArray[np.float32]
 f32, index = np.float32, np.uintp  # an unsigned index spares Numba's test for a negative one
 
@@ -51,19 +54,43 @@ class Noise(NamedTuple):
     rate: float
 
 
+@cache
+def levels(rms: float) -> Floats:
+    """Equally likely values of Gaussian noise, so that 16 random bits pick one."""
+    if not rms:
+        return np.zeros(2**16, np.float32)
+    quantile = NormalDist(0, rms).inv_cdf
+    return np.array([quantile((i + 0.5) / 2**16) for i in range(2**16)], np.float32)
+
+
+def draws(rng: np.random.Generator, count: float) -> NDArray[np.uint16]:
+    return np.asarray(rng.bit_generator.random_raw(int(count / 4) + 1)).view(np.uint16)
+
+
+@kernel
+def add_noise(levels: Floats, draws: NDArray[np.uint16], out: Floats) -> None:
+    for i in range(len(out)):
+        out[i] += levels[draws[i]]
+
+
+@kernel
+def sine(a: np.float32, height: np.float32) -> np.float32:
+    turns = a * f32(0.5 / math.pi)
+    turns -= np.floor(turns + f32(0.5))
+    r = max(min(turns, f32(0.5) - turns), f32(-0.5) - turns) * f32(2 * math.pi)
+    s = r * r  # Taylor's series to r^11 is good to 6e-8 within ±π/2
+    tail = f32(-1 / 5040) + s * (f32(1 / 362880) + s * f32(-1 / 39916800))
+    return height * r * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail)))
+
+
 @kernel
 def _sine(a: Floats, out: Floats, size: int, power: np.float32) -> None:
     for i in range(size):
-        turns = a[i] * f32(0.5 / math.pi)
-        turns -= np.floor(turns + f32(0.5))
-        r = max(min(turns, f32(0.5) - turns), f32(-0.5) - turns) * f32(2 * math.pi)
-        s = r * r  # Taylor's series to r^11 is good to 6e-8 within ±π/2
-        tail = f32(-1 / 5040) + s * (f32(1 / 362880) + s * f32(-1 / 39916800))
-        out[i] = power * r * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail)))
+        out[i] = sine(a[i], power)
 
 
 @kernel
-def _play(channels: Channels, c: int, first: int, out: Floats) -> None:
+def play(channels: Channels, c: int, first: int, out: Floats) -> None:
     """Copy a channel's samples from `first` on, with its repeats and its idle level."""
     start = channels.starts[c]
     period = channels.starts[c + 1] - start
@@ -146,7 +173,7 @@ def integrate(
                     past[part, i] = past[part, index(now - history + i)]
             now = history
         for c in range(len(played)):
-            _play(channels, c, first + done - 1, played[c])
+            play(channels, c, first + done - 1, played[c])
         for part in range(parts):
             _argument(loop, channels.skews, played, past, now, part, a)
             _sine(a, f[part], block, f32(loop.power))

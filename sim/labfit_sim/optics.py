@@ -3,17 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from statistics import NormalDist
 
 import numpy as np
 
 from labfit.errors import LabFitError
 from labfit.rig.settings import Nominal
-from labfit_sim import hidden, kernel
-from labfit_sim.kernel import Floats
+from labfit_sim import circuit, hidden, kernel
+from labfit_sim.kernel import NOISE_TIME, Floats
 
-NOISE_TIME = 25e-9
 CELLS_PER_RESPONSE_TIME = 16
 
 
@@ -34,14 +31,19 @@ class Optics:
 
     def __init__(self, name: str, nominal: Nominal, peak: float = hidden.PEAK) -> None:
         self.truth = hidden.truth(name, nominal, peak)
-        self.nominal = nominal.model_copy(update={"high_pass": self.truth.high_pass})
+        self.nominal = nominal = self.truth.nominal
         self.channels = list(self.truth.skews)
-        if min(self.truth.delays, default=math.inf) * nominal.sample_rate < 1:
+        least, words = (
+            (2, "two generator samples") if self.truth.structure else (1, "one generator sample")
+        )
+        if min(self.truth.delays, default=math.inf) * nominal.sample_rate < least:
             raise LabFitError(
-                "A simulated delay must last at least one generator sample. "
-                "Lengthen the shortest delay to two samples, or raise the sample rate."
+                f"A simulated delay must last at least {words}. "
+                f"Lengthen the shortest delay to {2 * least} samples, or raise the sample rate."
             )
-        self.bias_volts = self.laser_amps = 0.0
+        self.has_bias = not self.truth.structure or self.truth.structure.bias
+        self.bias_volts = 0.0 if self.has_bias else hidden.BIAS_START
+        self.laser_amps = 0.0
         self.phase_drift, self.power_drift = 0.0, 1.0
         self.shots = 0
         self._drift = np.random.default_rng([*self.truth.seed, 1])
@@ -66,9 +68,10 @@ class Optics:
         self.power_drift *= math.exp(preset.power_drift * power_step)
         self.shots += 1
         cables = [drives.get(name, SILENT) for name in self.channels]
-        if self.truth.fault == "swapped":  # M1 with M2, or with b if there is no M2
-            other = 3 if len(cables) > 3 else 1
-            cables[2], cables[other] = cables[other], cables[2]
+        if self.truth.fault == "swapped":  # M1 with M2, or else with the channel before it
+            one = self.channels.index("M1")
+            other = one + 1 if "M2" in self.channels else one - 1
+            cables[one], cables[other] = cables[other], cables[one]
         return Burst(self.truth, cables, sample_rate, self.phase, self.power, self.shots)
 
 
@@ -91,21 +94,26 @@ class Burst:
             start += step * rng.uniform(-1, 1)
         start, step = (start - truth.latency) * rate, step * rate
         channels = self._channels()
-        loop = self._loop(channels.idle)
-        samples = max(start, 0) + 1 + step * points + max(loop.delays, default=0) + 1024
-        per_cell = min(1, 1 / (rate * loop.parts * NOISE_TIME)) if truth.noise else 0
-        draws = rng.bit_generator.random_raw(int(samples * loop.parts * per_cell / 4) + 1)
-        # The nudge keeps rounding from moving an edge of the noise by a cell.
-        noise = kernel.Noise(_levels(truth.noise), draws.view(np.uint16), per_cell * (1 + 1e-12))
         volts = np.empty(points, np.float32)
-        kernel.integrate(loop, channels, noise, start, step, volts)
+        if truth.structure:
+            circuit.solve(truth, channels, rate, self.phase, self.power, rng, start, step, volts)
+        else:
+            loop = self._loop(channels.idle)
+            samples = max(start, 0) + 1 + step * points + max(loop.delays, default=0) + 1024
+            per_cell = min(1, 1 / (rate * loop.parts * NOISE_TIME)) if truth.noise else 0
+            draws = kernel.draws(rng, samples * loop.parts * per_cell)
+            # The nudge keeps rounding from moving an edge of the noise by a cell.
+            noise = kernel.Noise(kernel.levels(truth.noise), draws, per_cell * (1 + 1e-12))
+            kernel.integrate(loop, channels, noise, start, step, volts)
         volts *= np.float32(truth.detector_gain)
         volts += np.float32(truth.detector_offset)
         return volts
 
     def _modulate(self, channel: int, volts: Floats, out: Floats) -> None:
         truth = self.truth
-        if channel < 2:
+        if truth.structure:  # its generators' filters come first
+            out[:] = volts
+        elif channel < 2:
             np.multiply(volts, math.pi / truth.v_pi, out=out)
             if channel == 1:
                 out += self.phase
@@ -145,12 +153,3 @@ class Burst:
             u=float(u),
             z=float(u) if truth.high_pass else 0.0,
         )
-
-
-@cache
-def _levels(rms: float) -> Floats:
-    """Equally likely values of Gaussian noise, so that 16 random bits pick one."""
-    if not rms:
-        return np.zeros(2**16, np.float32)
-    quantile = NormalDist(0, rms).inv_cdf
-    return np.array([quantile((i + 0.5) / 2**16) for i in range(2**16)], np.float32)

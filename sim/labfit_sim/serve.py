@@ -82,7 +82,8 @@ class Server:
 
     def __enter__(self) -> Self:
         # Compile the kernel now, or the first shot's read-out could time out.
-        Optics("sim:ideal", Nominal()).fire({}, 40e6).detector(0, 1e-8, 1)
+        nominal = self.bench.nominal
+        Optics(self.name, nominal).fire({}, nominal.sample_rate).detector(0, 1e-8, 1)
         with ExitStack() as stack:
             *generators, scope = (
                 f"TCPIP::{links.HOST}::{stack.enter_context(links.on_socket(each))}::SOCKET"
@@ -93,9 +94,10 @@ class Server:
             units = [(a, unit.cables) for a, unit in zip(generators, self._generators, strict=True)]
             peak = self._generators[0].peak
             rig = wiring.describe(self.name, self.bench, peak, units, scope, bias, laser)
-            tables = ["scope", "bias", "laser", *(f"generators.{name}" for name in rig.generators)]
+            drivers = {"laser": "ctl200"} | ({"bias": "ka3005p"} if rig.bias else {})
+            tables = ["scope", *drivers, *(f"generators.{name}" for name in rig.generators)]
             self.rig = rig.changed(
-                {"bias.driver": "ka3005p", "laser.driver": "ctl200"}
+                {f"{table}.driver": driver for table, driver in drivers.items()}
                 | {f"{table}.timeout": f"{self._timeout} s" for table in tables}
                 | {f"channels.{name}.load": f"{self._rack.load} ohm" for name in rig.channels}
             )

@@ -32,6 +32,10 @@ def describe(
     """What an operator would know of the bench, given each instrument's address."""
     v_pi, volts_per_weight = hidden.nominal_volts(peak)
     units = {f"awg{i}": unit for i, unit in enumerate(generators, 1)}
+    truth, limits = bench.truth, dict.fromkeys(bench.channels, peak)
+    if truth.structure:
+        limits["J"] = limits["b"] = min(float(f"{truth.structure.drive * truth.v_pi:.4g}"), peak)
+    source = BiasSettings(address=bias, min=0, max=2 * hidden.BIAS_START, start=hidden.BIAS_START)
     return RigSettings(
         name=name,
         simulated=True,
@@ -39,15 +43,15 @@ def describe(
         loop=bench.nominal,
         generators={unit: Connection(address=address) for unit, (address, _) in units.items()},
         scope=ScopeSettings(address=scope),
-        bias=BiasSettings(address=bias, min=0, max=2 * hidden.BIAS_START, start=hidden.BIAS_START),
+        bias=source if bench.has_bias else None,
         laser=LaserSettings(address=laser, current=hidden.LASER_CURRENT, max_current=0.1),
         channels={
             channel: Channel(
                 generator=unit,
                 output=output,
                 load=50,
-                min=-peak,
-                max=peak,
+                min=-limits[channel],
+                max=limits[channel],
                 volts_per_weight=volts_per_weight,
             )
             for unit, (_, outputs) in units.items()
