@@ -1,6 +1,7 @@
 """Settings: declared once as pydantic fields with units, and kept in TOML files."""
 
 import difflib
+import math
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -46,7 +47,18 @@ TOML_HINTS = {
 
 def si(value: float, unit: str, digits: int = 4) -> str:
     """`si(2e-7, "s")` is "200 ns"."""
-    return str(Quantity(value, unit).render(prec=digits - 1, form="si"))
+    return str(Quantity(value, unit).render(prec=digits - 1, form="si")).replace(" u", " µ")
+
+
+def with_error(value: float, error: float, unit: str) -> tuple[str, str]:
+    """A value and its uncertainty with one prefix, both to the uncertainty's second digit."""
+    if not 0 < error < math.inf:
+        return si(value, unit, 5), si(error, unit, 2)
+    larger = max(abs(value), error)
+    scale = 1000.0 ** math.floor(math.log(larger, 1000) + 1e-9) if unit in ("s", "V", "Hz") else 1
+    name, places = si(scale, unit)[1:], 1 - math.floor(math.log10(error / scale))
+    value, error = (round(each / scale, places) + 0.0 for each in (value, error))
+    return f"{value:.{max(places, 0)}f}{name}", f"{error:.{max(places, 0)}f}{name}"
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,9 @@ class Unit:
         # Only code may give a bare number: a user's `200` could be seconds or nanoseconds.
         if isinstance(value, int | float) and (info.context is None or value == 0):
             return value
+        return self.read(value)
+
+    def read(self, value: object) -> float:
         text = value if isinstance(value, str) else ""
         if "," in text:
             raise ValueError(f"{value!r} has a comma; write it with a decimal point, and no commas")
@@ -82,7 +97,9 @@ class Unit:
             self.parse,
             handler(source),
             serialization=core_schema.plain_serializer_function_ser_schema(
-                lambda value: si(value, self.symbol, digits=13), when_used="json"
+                # Files stay ASCII, which any editor and keyboard manages.
+                lambda value: si(value, self.symbol, digits=13).replace("µ", "u"),
+                when_used="json",
             ),
         )
 

@@ -35,14 +35,29 @@ class Finding(Event):
     text: str  # what was seen, and if it is not ok, what to fix
 
 
-def check(rig: Rig, control: Control, transcript: Path | None = None) -> list[Finding]:
-    """Test a rig and leave it off. Each finding is also emitted as it is made."""
+def check(rig: Rig | Bench, control: Control, transcript: Path | None = None) -> list[Finding]:
+    """Test a rig and leave it off, or an open bench. Each finding is also emitted."""
     findings: list[Finding] = []
 
     def note(finding: Finding) -> None:
         findings.append(finding)
         control.emit(finding)
 
+    def play(bench: Bench) -> None:
+        for finding in check_signals(bench):
+            note(finding)
+        if all(finding.ok for finding in findings):  # it plays more than half scale
+            note(_small_shot(bench))
+
+    if isinstance(rig, Bench):
+        parts = rig.instruments
+        every = {f"generator {name}": unit for name, unit in parts.generators.items()}
+        for label in rig.settings.connections:
+            if instrument := every.get(label) or getattr(parts, label, None):
+                note(Finding(label, True, instrument.identity))
+        with rig.attached(control):
+            play(rig)
+        return findings
     with stop_on_signals(control.stop), transcribing(transcript), reach(rig, Nominal()) as reached:
         for label, instrument in reached.found.items():
             note(Finding(label, True, instrument.identity))
@@ -55,10 +70,7 @@ def check(rig: Rig, control: Control, transcript: Path | None = None) -> list[Fi
         settings = reached.settings.model_copy(update={"retries": min(reached.settings.retries, 1)})
         try:
             with operate(replace(reached, settings=settings), control) as bench:
-                for finding in check_signals(bench):
-                    note(finding)
-                if all(finding.ok for finding in findings):  # it plays more than half scale
-                    note(_small_shot(bench))
+                play(bench)
         except RigError as error:
             note(Finding("shot", False, str(error)))
     return findings

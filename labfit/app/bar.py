@@ -1,16 +1,20 @@
 """What is always in view: the rig, its outputs, the work in hand, STOP, errors and the log."""
 
+from collections.abc import Callable
 from datetime import datetime
+from pathlib import Path
 
 from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QAction, QColor, QTextCharFormat, QTextCursor
 from PyQt6.QtWidgets import QFrame, QPlainTextEdit, QProgressBar
 
+from labfit.app.forms.number import Number
+from labfit.app.panels.panel import Commands, Origin
 from labfit.app.state.messages import reworded
+from labfit.app.state.preferences import LONGEST_IDLE
 from labfit.app.state.session import Session
-from labfit.app.widgets import Elided, column, holder, label, row, set_state, tip
+from labfit.app.widgets import Elided, button, column, holder, label, row, set_state, tip
 from labfit.events import Event, Notice, Progress
-from labfit.rig.names import RigName
 
 OUTPUTS = {
     "on": ("●  OUTPUTS ON", "The laser, the bias or a generator is on."),
@@ -18,20 +22,43 @@ OUTPUTS = {
     "unknown": ("○  Not connected", "LabFit has not asked this rig yet. STOP turns it off."),
     "off": ("○  Outputs off", "The laser, the bias and the generators are off."),
 }
+KINDS = {True: "REAL", False: "SIMULATED"}
 LOG_LINES = 2000
 
 
 class Bar(QFrame):
-    def __init__(self, session: Session, stop: QAction) -> None:
+    def __init__(self, commands: Commands, origin: Callable[[], Origin | None]) -> None:
+        """`origin` says where the results in view came from."""
         super().__init__()
-        self.session = session
+        self.session = session = commands.session
+        self._origin = origin
         self.setObjectName("bar")
         self.kind, self.outputs = label(style="badge"), label(style="badge")
-        self.rig, self.activity, self.progress = Elided("figure"), Elided("muted"), QProgressBar()
+        self.rig, self.chosen = Elided("figure"), Elided("problem")
+        self.activity, self.progress = Elided("muted"), QProgressBar()
         self.progress.setTextVisible(False)
         work = holder(column(self.activity, self.progress))
-        work.setFixedWidth(380)
-        layout = row(self.kind, self.rig, work, self.outputs, stop, grow=self.rig)
+        work.setFixedWidth(250)
+        connect = commands.add(
+            "Connect", "Turn the laser and the bias on, and keep them on between jobs.",
+            session.connect_rig, lambda: not (session.busy or session.rig.is_model),
+        )  # fmt: skip
+        disconnect = commands.add(
+            "Disconnect", "Turn the rig off, and let go of it.",
+            session.disconnect_rig, lambda: session.held_is_idle,
+        )  # fmt: skip
+        self._connect, self._disconnect = button(connect), button(disconnect)
+        self.idle = Number(
+            "The idle time", "min", 0.1, LONGEST_IDLE, session.preferences.idle_minutes
+        )
+        self.idle.setToolTip(tip("A connected rig is turned off once it has been idle this long."))
+        self.idle.setFixedWidth(84)
+        self.idle.valueChanged.connect(lambda value: session.preferences.set("idle_minutes", value))
+        names = column(self.rig, self.chosen)
+        names.setSpacing(0)
+        hold = row(self._connect, self._disconnect, label("Off if idle for", "muted"), self.idle)
+        stop = commands.actions["STOP"]
+        layout = row(self.kind, names, work, hold, self.outputs, stop, grow=names)
         layout.setContentsMargins(10, 6, 10, 6)
         layout.setSpacing(14)
         self.setLayout(layout)
@@ -41,11 +68,22 @@ class Bar(QFrame):
 
     def refresh(self) -> None:
         session, rig = self.session, self.session.active_rig
-        real, settings = session.is_real(rig), RigName(rig).is_file and session.settings_of(rig)
-        self.kind.setText("REAL" if real else "SIMULATED")
-        set_state(self.kind, "real" if real else "simulated")
-        self.rig.setText(settings.name if settings else rig)
-        self.rig.setToolTip(tip(rig))
+        real, name = session.is_real(rig), session.name_of(rig)
+        # The badge is of what stands under it. If that is not the rig in use, both are named.
+        origin = self._origin()
+        other = origin if origin and origin != (rig, not real) else None
+        shown_real = not other.simulated if other else real
+        self.kind.setText(KINDS[shown_real])
+        set_state(self.kind, KINDS[shown_real].lower())
+        self.rig.setText(f"Results from {Path(other.rig).name}" if other else name)
+        self.rig.setToolTip(tip(other.rig if other else rig))
+        notes = [f"The rig in use is {name} ({KINDS[real]})."] if other else []
+        if (held := session.worker.held) and held != rig and held.is_file:
+            notes.append(f"{session.name_of(held)} ({KINDS[session.is_real(held)]}) is connected.")
+        self.chosen.setText(" ".join(notes))
+        self.chosen.setVisible(bool(notes))
+        self._connect.setVisible(not session.worker.connected)
+        self._disconnect.setVisible(session.worker.connected)
         # Outputs that are on are shown, whichever rig they belong to.
         alarms = [state for state in ("unsure", "on") if state in session.outputs.values()]
         state = alarms[0] if alarms else session.outputs_of(rig)
@@ -82,7 +120,9 @@ class Banner(QFrame):
         session.complained.connect(self._show)
 
     def _show(self, text: str) -> None:
-        self.text.setText(" ".join(text.split()))
+        lines = text.strip().splitlines()
+        more = [f"And {len(lines) - 2} more, which are in the log."]
+        self.text.setText("\n".join(lines if len(lines) <= 3 else lines[:2] + more))
         self.setVisible(bool(text))
 
 

@@ -1,37 +1,47 @@
 """The menus: one for each panel's commands, and File and View for the window's own."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QActionGroup
 from PyQt6.QtWidgets import QMenu, QMenuBar
 
 from labfit.app import theme
+from labfit.app.panels.panel import Commands, Panel
 from labfit.app.plots.plot import Plot
 from labfit.app.saving import save_picture
 from labfit.errors import LabFitError
-
-if TYPE_CHECKING:
-    from labfit.app.window import Window
 
 ALL_FILES = "Runs, recipes, rigs and data (*.h5 *.toml *.csv *.tsv *.txt *.xlsx *.npz);;All (*)"
 
 
 class Menus(QMenuBar):
-    def __init__(self, window: "Window") -> None:
+    def __init__(
+        self,
+        commands: Commands,
+        panels: list[Panel],
+        open_file: Callable[[Path], None],
+        set_theme: Callable[[str], None],
+    ) -> None:
+        """`commands` are the window's own."""
         super().__init__()
-        self._window, self._plots = window, window.findChildren(Plot)
+        self._commands, self._panels, self._plots = (
+            commands,
+            panels,
+            commands.owner.findChildren(Plot),
+        )
+        self._open, self._set_theme = open_file, set_theme
         self.recent = QMenu("Open recent", self)
         self._file(self._menu("&File"))
         self._view(self._menu("&View"))
-        for panel in window.panels:
+        for panel in panels:
             self._menu(panel.title).addActions(panel.commands.actions.values())
         for plot in self._plots:
             plot.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
             plot.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
-            plot.addActions(window.commands.actions[name] for name in ("Save plot", "Show all"))
+            plot.addActions(commands.actions[name] for name in ("Save plot", "Show all"))
 
     def _menu(self, title: str) -> QMenu:
         self.addMenu(made := QMenu(title, self))
@@ -39,41 +49,40 @@ class Menus(QMenuBar):
         return made
 
     def _file(self, menu: QMenu) -> None:
-        window, add = self._window, self._window.commands.add
-        ask = partial(window.commands.pick, "Open", ALL_FILES, window.open)
+        window, add = self._commands.owner, self._commands.add
+        ask = partial(self._commands.pick, "Open", ALL_FILES, self._open)
         menu.addAction(add("Open…", "Open a run, recipe, rig, trace or data.", ask, key="Ctrl+O"))
         menu.addMenu(self.recent)
         menu.aboutToShow.connect(self._list_recent)
         menu.addAction(add("Save plot…", "Save the plot last pointed at.", self._save_plot))
-        whole = partial(save_picture, window.commands, window, False)
+        whole = partial(save_picture, self._commands, window, False)
         menu.addAction(add("Save window…", "Save the window as a picture.", whole))
         menu.addSeparator()
-        menu.addAction(window.commands.actions["STOP"])
+        menu.addActions(self._commands.actions[n] for n in ("Connect", "Disconnect", "STOP"))
         menu.addAction(add("Quit", "Turn outputs off and close.", window.close, key="Ctrl+Q"))
 
     def _view(self, menu: QMenu) -> None:
-        window, add = self._window, self._window.commands.add
-        for number, panel in enumerate(window.panels, 1):
-            show = partial(window.show_panel, panel)
-            menu.addAction(add(panel.title, panel.purpose, show, key=f"Ctrl+{number}"))
+        add = self._commands.add
+        for number, panel in enumerate(self._panels, 1):
+            menu.addAction(add(panel.title, panel.purpose, panel.reveal, key=f"Ctrl+{number}"))
         menu.addSeparator()
         themes = QActionGroup(self)
         for name in theme.CHOICES:
-            choose = partial(window.set_theme, name)
+            choose = partial(self._set_theme, name)
             action = add(f"{name} theme", f"Use the {name.lower()} colours.", choose)
             action.setCheckable(True)
-            action.setChecked(name == window.session.memory.get("theme", "System"))
+            action.setChecked(name == self._commands.session.preferences.get("theme", "System"))
             themes.addAction(action)
         menu.addActions(themes.actions())
         menu.addSeparator()
         menu.addAction(add("Show all", "Undo the zoom of every plot.", self._unzoom, key="Ctrl+0"))
-        menu.addAction(window.commands.actions["Dismiss"])
+        menu.addAction(self._commands.actions["Dismiss"])
 
     def _list_recent(self) -> None:
-        session = self._window.session
+        session = self._commands.session
         self.recent.clear()
-        for name in session.memory.recent():
-            opener = partial(session.guarded, self._window.open, Path(name))
+        for name in session.preferences.recent():
+            opener = partial(session.guarded, self._open, Path(name))
             self.recent.addAction(name.replace("&", "&&"), opener)
         self.recent.setEnabled(not self.recent.isEmpty())
 
@@ -84,4 +93,5 @@ class Menus(QMenuBar):
     def _save_plot(self) -> None:
         if Plot.touched not in self._plots or not (Plot.touched and Plot.touched.isVisible()):
             raise LabFitError("No plot is chosen. Right-click the plot that you want to save.")
-        save_picture(self._window.commands, Plot.touched, self._window.panel.simulated())
+        panel = next(each for each in self._panels if each.isAncestorOf(Plot.touched))
+        save_picture(self._commands, Plot.touched, panel.simulated())

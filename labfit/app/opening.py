@@ -1,9 +1,15 @@
 """Opening any file that LabFit knows, in the panel where it belongs. Nothing is turned on."""
 
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from labfit.app.panels.bench import BenchPanel
+from labfit.app.panels.calibrate import CalibratePanel
+from labfit.app.panels.design import DesignPanel
+from labfit.app.panels.rig import RigPanel
+from labfit.app.panels.runs import RunsPanel
+from labfit.app.state.session import Session
 from labfit.errors import LabFitError
 from labfit.files import HDF5
 from labfit.recording.run import Run
@@ -12,45 +18,49 @@ from labfit.settings import MAX_FILE_BYTES
 from labfit.training.recipe import Recipe
 from labfit_calibration.calibration import Calibration
 
-if TYPE_CHECKING:
-    from labfit.app.window import Window
 
+@dataclass(frozen=True)
+class Opener:
+    session: Session
+    rig: RigPanel
+    bench: BenchPanel
+    calibrate: CalibratePanel
+    design: DesignPanel
+    runs: RunsPanel
 
-def open_file(window: "Window", path: Path) -> None:
-    def as_trace() -> None:
-        window.bench.open_trace(path)
-        window.show_panel(window.bench)
+    def open(self, path: Path) -> None:
+        session, suffix = self.session, path.suffix.lower()
+        if not path.exists():
+            raise LabFitError(f"There is no file {path}. Check the name.")
+        if suffix in HDF5:
+            self._open_recording(path)
+        elif suffix == ".toml" and _is_rig(path):
+            session.switch_rig(path)
+            self.rig.reveal()
+        elif suffix == ".toml":
+            session.switch_recipe(path.resolve())
+            self.design.reveal()
+        else:
+            self.design.reveal()
+            ways = self.design.ways_to_use(path)
+            ways["An oscilloscope's trace"] = lambda: self._open_trace(path)
+            session.asked.emit(f"What does {path.name} hold?", ways)
+        session.preferences.remember(path)
 
-    session, suffix = window.session, path.suffix.lower()
-    if not path.exists():
-        raise LabFitError(f"There is no file {path}. Check the name.")
-    if suffix in HDF5:
-        _open_recording(window, path)
-    elif suffix == ".toml" and _is_rig(path):
-        session.switch_rig(path)
-        window.show_panel(window.rig)
-    elif suffix == ".toml":
-        session.switch_recipe(path.resolve())
-        window.show_panel(window.design)
-    else:
-        window.show_panel(window.design)
-        ways = window.design.ways_to_use(path)
-        if suffix in (".csv", ".txt"):
-            ways["An oscilloscope's trace"] = as_trace
-        window.ask(f"What does {path.name} hold?", ways)
-    session.memory.remember(path)
+    def _open_trace(self, path: Path) -> None:
+        self.bench.open_trace(path)
+        self.bench.reveal()
 
-
-def _open_recording(window: "Window", path: Path) -> None:
-    try:
-        window.runs.open(Run(path).path)
-        window.show_panel(window.runs)
-    except LabFitError as error:
+    def _open_recording(self, path: Path) -> None:
         try:
-            window.calibrate.add(Calibration.load(path))
-        except LabFitError:
-            raise error from None
-        window.show_panel(window.calibrate)
+            self.runs.open(Run(path).path)
+            self.runs.reveal()
+        except LabFitError as error:
+            try:
+                self.calibrate.add(Calibration.load(path))
+            except LabFitError:
+                raise error from None
+            self.calibrate.reveal()
 
 
 def _is_rig(path: Path) -> bool:

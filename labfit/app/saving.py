@@ -1,7 +1,5 @@
-"""Saving settings and pictures, without losing what a file held before."""
+"""Saving pictures."""
 
-import itertools
-import shutil
 from pathlib import Path
 
 from PyQt6.QtCore import Qt
@@ -10,31 +8,8 @@ from PyQt6.QtWidgets import QWidget
 
 from labfit.app import theme
 from labfit.app.panels.panel import Commands
-from labfit.app.state.session import Session
 from labfit.errors import LabFitError
-from labfit.files import check_new, new_file
-from labfit.settings import Settings
-
-
-def save_settings(session: Session, settings: Settings, path: Path) -> None:
-    """A rig's calibrations belong to its file's name, so a file can be saved again under it."""
-    text = settings.to_toml()
-    if not path.exists():
-        check_new(path, ".toml")
-        with new_file(path) as draft:
-            draft.write_text(text, encoding="utf-8")
-        session.log(f"Saved {path.name}.")
-        return
-    try:
-        type(settings).read(path)
-    except LabFitError:  # it may be a run, or a rig under a recipe's dialog
-        raise LabFitError(f"{path} holds something else. Use another name.") from None
-    names = (path.with_name(f"{path.name}.{n}.bak") for n in itertools.count(1))
-    backup = next(name for name in names if not name.exists())
-    with new_file(backup) as draft:
-        shutil.copyfile(path, draft)
-    path.write_text(text, encoding="utf-8")
-    session.log(f"Saved {path.name}. What it held before is in {backup.name}.")
+from labfit.files import new_file
 
 
 def save_picture(commands: Commands, widget: QWidget, simulated: bool) -> None:

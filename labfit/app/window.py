@@ -1,6 +1,7 @@
 """The main window: the panels, their menus, and what belongs to none of them."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,8 +19,9 @@ from PyQt6.QtWidgets import (
 
 from labfit.app import theme
 from labfit.app.bar import Banner, Bar, Log
+from labfit.app.forms.number import Number
 from labfit.app.menus import Menus
-from labfit.app.opening import open_file
+from labfit.app.opening import Opener
 from labfit.app.panels.bench import BenchPanel
 from labfit.app.panels.calibrate import CalibratePanel
 from labfit.app.panels.design import DesignPanel
@@ -32,6 +34,7 @@ from labfit.app.plots.plot import Easel
 from labfit.app.state.jobs import Begun
 from labfit.app.state.session import Session
 from labfit.app.widgets import column, holder, row, split, tip
+from labfit.errors import LabFitError
 from labfit.events import Event
 
 STOP_KEY = "F12"
@@ -41,9 +44,9 @@ class Window(QMainWindow):
     def __init__(self, app: QApplication) -> None:
         super().__init__()
         self.app, self.session = app, Session()
-        session, memory = self.session, self.session.memory
+        session, preferences = self.session, self.session.preferences
         app.setStyle("Fusion")  # the native styles ignore parts of a palette
-        sheet = theme.apply(app, memory.get("theme", "System"))
+        sheet = theme.apply(app, preferences.get("theme", "System"))
         self._leaving = False
         self.commands = Commands(self, session)
         self.rig, self.bench = RigPanel(session), BenchPanel(session)
@@ -53,8 +56,11 @@ class Window(QMainWindow):
         self.panels: list[Panel] = [
             self.rig, self.bench, self.calibrate, self.design, self.train, self.runs, self.queue,
         ]  # fmt: skip
+        self.open = Opener(
+            session, self.rig, self.bench, self.calibrate, self.design, self.runs
+        ).open
         self._lay_out()
-        self.menus = Menus(self)
+        self.menus = Menus(self.commands, self.panels, self.open, self.set_theme)
         self.setMenuBar(self.menus)
         self.setStyleSheet(sheet)  # only now, or each widget is styled again with each new parent
         self.setWindowTitle(f"LabFit {version('labfit-loop')}")
@@ -63,15 +69,18 @@ class Window(QMainWindow):
         session.asked.connect(self.ask)
         session.happened.connect(self._take)
         session.changed.connect(self._close_if_idle)
-        self.bench.kept.connect(self.rig.keep)
-        self.bench.kept.connect(lambda: self.show_panel(self.rig))
+        self.bench.kept.connect(lambda: session.guarded(session.keep_by_hand))
+        for number in self.findChildren(Number):
+            number.refused.connect(lambda text: session.complain(LabFitError(text)))
         if hints := app.styleHints():
             hints.colorSchemeChanged.connect(self._restyle)
         self.resize(1340, 700)
-        self.restoreGeometry(memory.get("layout/window", QByteArray()))
+        self.restoreGeometry(preferences.get("layout/window", QByteArray()))
         for splitter in self.findChildren(QSplitter):
-            splitter.restoreState(memory.get(f"layout/{splitter.objectName()}/sizes", QByteArray()))
-        last = memory.get("layout/panel", "")
+            splitter.restoreState(
+                preferences.get(f"layout/{splitter.objectName()}/sizes", QByteArray())
+            )
+        last = preferences.get("layout/panel", "")
         self.show_panel(next((panel for panel in self.panels if panel.title == last), self.train))
         session.guarded(self.queue.restore)
         session.changed.emit()
@@ -84,14 +93,17 @@ class Window(QMainWindow):
         stop.setAutoRepeat(False)
         self.addAction(stop)
         dismiss = add("Dismiss", "Hide the last error.", lambda: session.complained.emit(""))
-        self.bar, self.banner, self.log = Bar(session, stop), Banner(session, dismiss), Log(session)
+        self.bar = Bar(self.commands, lambda: self.panel.origin())
+        self.banner, self.log = Banner(session, dismiss), Log(session)
         self.rail, self.stack = QListWidget(), QStackedWidget()
         self.rail.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.rail.setObjectName("rail")
         self.rail.setFixedWidth(self.fontMetrics().horizontalAdvance("Calibrate") + 44)
         self.rail.currentRowChanged.connect(self.stack.setCurrentIndex)
+        self.rail.currentRowChanged.connect(self.bar.refresh)
         for number, panel in enumerate(self.panels, 1):
             self.stack.addWidget(panel)
+            panel.wanted.connect(partial(self.show_panel, panel))
             item = QListWidgetItem(panel.title, self.rail)
             item.setSizeHint(QSize(0, 3 * self.fontMetrics().height()))
             item.setToolTip(tip(f"{panel.purpose} (Ctrl+{number})"))
@@ -112,11 +124,8 @@ class Window(QMainWindow):
         self.rail.setCurrentRow(self.panels.index(panel))
 
     def set_theme(self, name: str) -> None:
-        self.session.memory.set("theme", name)
+        self.session.preferences.set("theme", name)
         self._restyle()
-
-    def open(self, path: Path) -> None:
-        open_file(self, path)
 
     def ask(self, question: str, answers: dict[str, Callable[[], None]]) -> None:
         """Not modal, so that STOP stays in reach. Enter and Escape both cancel."""
@@ -153,10 +162,10 @@ class Window(QMainWindow):
                 session.discard(at_stake, self.leave)
             return
         self.queue.file.release()
-        session.memory.set("layout/window", self.saveGeometry())
-        session.memory.set("layout/panel", self.panel.title)
+        session.preferences.set("layout/window", self.saveGeometry())
+        session.preferences.set("layout/panel", self.panel.title)
         for splitter in self.findChildren(QSplitter):
-            session.memory.set(f"layout/{splitter.objectName()}/sizes", splitter.saveState())
+            session.preferences.set(f"layout/{splitter.objectName()}/sizes", splitter.saveState())
 
     def dragEnterEvent(self, event: QDragEnterEvent | None) -> None:
         if event and _dropped(event):
@@ -187,7 +196,7 @@ class Window(QMainWindow):
             self.show_panel(self.train)
 
     def _restyle(self) -> None:
-        self.setStyleSheet(theme.apply(self.app, self.session.memory.get("theme", "System")))
+        self.setStyleSheet(theme.apply(self.app, self.session.preferences.get("theme", "System")))
         for plot in self.easel.plots:
             plot.restyle()
 

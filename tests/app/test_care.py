@@ -10,6 +10,7 @@ from labfit.app.state.archive import edits
 from labfit.app.state.messages import sentence
 from labfit.errors import LabFitError, Remedy
 from labfit.recording.run import Run
+from labfit.rig.settings import RigSettings
 from labfit.training.recipe import Recipe
 
 
@@ -22,7 +23,7 @@ def test_a_half_typed_rig_is_discarded_only_after_a_yes(operator, server, rig_fi
     for leave in (
         window.close,
         lambda: operator.click(window.rig, "New rig"),
-        lambda: chooser.activated.emit(0),
+        lambda: chooser.activated.emit(1),
         lambda: window.open(rig_file),
     ):
         leave()
@@ -90,8 +91,9 @@ def test_the_form_and_the_rig_file_follow_each_other(operator, server, rig_file)
     window.close()
     assert "the laser at 30 mA" in operator.dialog().text()
     operator.answer("Cancel")
-    operator.click(window.bench, "Keep in rig")
+    operator.do(window.bench, "Keep in rig")
     kept = window.rig.form.read()
+    assert kept == RigSettings.read(rig_file) and "laser" in server.outputs_on()
     assert (kept.bias.start, kept.laser.current) == (1.234, 0.03)
 
 
@@ -142,9 +144,9 @@ def test_values_set_by_hand_are_neither_lost_nor_used_unrecorded(operator):
     operator.click(window.queue, "Add")
     starts = {"Start": window.train, "Calibrate": window.calibrate, "Run queue": window.queue}
     for name, panel in starts.items():
-        operator.session.complained.emit("")
         operator.click(panel, name)
-        assert "moved by hand" in operator.error and not operator.session.busy
+        assert "5.25 V by hand" in operator.dialog().text() and not operator.session.busy
+        operator.answer("Cancel")
     operator.do(bench, "Turn off")
     assert "the bias at 5.25 V" in operator.log and bench.trace.lines
     operator.session.choose_rig("sim:ideal")

@@ -11,7 +11,7 @@ def build_rig(operator, server, path):
     panel, rig = operator.window.rig, server.rig.as_written()
     operator.click(panel, "New rig")
     operator.click(panel, "Save rig")
-    assert "no limits" in operator.error
+    assert "tabs marked ▲" in operator.error
 
     typed = {"name": "Table 2", "v_pi": rig["v_pi"], "scope.address": rig["scope"]["address"]}
     typed |= {f"generators.{k}.address": unit["address"] for k, unit in rig["generators"].items()}
@@ -24,7 +24,7 @@ def build_rig(operator, server, path):
     operator.type(panel, typed)
     operator.click(panel, "Save rig")
     operator.pick(path)
-    assert RigSettings.read(path).channels == server.rig.channels
+    assert RigSettings.read(path).channels == server.rig.channels and not operator.error
 
 
 def write_table(path):

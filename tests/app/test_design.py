@@ -46,7 +46,7 @@ def test_a_wrong_setting_is_explained_in_place_and_nothing_starts(operator, key,
     assert design.form.tabs.tabText(design.form.tabs.currentIndex()) == "Network ▲"
     operator.do(operator.window.train, "Start")
     assert words in operator.error
-    assert not list(operator.session.memory.runs_folder.glob("*"))
+    assert not list(operator.session.preferences.runs_folder.glob("*"))
 
 
 def test_the_preview_bounds_what_a_dry_run_takes(operator, server, rig_file):

@@ -51,7 +51,7 @@ def test_layout_theme_and_recent_files_are_remembered(operator, tmp_path):
     window = operator.window
     left, right = window.findChild(QSplitter, "design").sizes()
     assert window.panel.title == "Design" and theme.current is theme.DARK and left > right
-    assert operator.session.memory.recent() == [str(path)]
+    assert operator.session.preferences.recent() == [str(path)]
 
 
 def test_an_oscilloscope_file_is_shown_with_cursors_zoom_and_export(operator, tmp_path):
@@ -67,7 +67,7 @@ def test_an_oscilloscope_file_is_shown_with_cursors_zoom_and_export(operator, tm
     centre = plot.canvas.viewport().rect().center()
     operator.qtbot.mouseMove(plot.canvas.viewport(), centre)
     operator.qtbot.mouseClick(plot.canvas.viewport(), Qt.MouseButton.LeftButton, pos=centre)
-    assert plot.readout(plot.mark_line.value() + 1e-6, 0.5) == "Δ 1 us, 500 mV"
+    assert plot.readout(plot.mark_line.value() + 1e-6, 0.5) == "Δ 1 µs, 500 mV"
     plot.view.scaleBy(x=0.1)
     plot.view.sigRangeChangedManually.emit([True, False])
     assert np.ptp(operator.window.bench.drive.zoom) == pytest.approx(0.5e-6, rel=0.01)

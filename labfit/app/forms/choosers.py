@@ -9,7 +9,6 @@ from PyQt6.QtWidgets import QComboBox
 from labfit.app.state.archive import edits
 from labfit.app.state.session import Session
 from labfit.app.widgets import tip
-from labfit.rig.names import RigName
 from labfit.training.recipe import built_in
 
 SIMULATED = ("sim:bench", "sim:ideal", "sim:harsh", "model")
@@ -30,7 +29,7 @@ class Chooser(QComboBox):
         names = self._names()
         self.clear()
         for index, name in enumerate(dict.fromkeys(names)):
-            self.addItem(Path(name).name if RigName(name).is_file else name, name)
+            self.addItem(Path(name).name, name)
             self.setItemData(index, tip(name), Qt.ItemDataRole.ToolTipRole)
         self.setCurrentIndex(self.findData(names[-1]))
 
@@ -44,7 +43,7 @@ class Chooser(QComboBox):
 
 def recipe_chooser(session: Session) -> Chooser:
     def names() -> list[str]:
-        return [*built_in(), *session.memory.recent("recipes"), session.recipe_name]
+        return [*built_in(), *session.preferences.recent("recipes"), session.recipe_name]
 
     def mark() -> None:
         name = session.recipe_name
@@ -61,7 +60,7 @@ def recipe_chooser(session: Session) -> Chooser:
 
 def rig_chooser(session: Session) -> Chooser:
     def names() -> list[str]:
-        return [*SIMULATED, *session.memory.recent("rigs"), session.rig]
+        return [*SIMULATED, *session.preferences.recent("rigs"), session.rig]
 
     chooser = Chooser(session, session.switch_rig, names)
     chooser.setToolTip(tip("A simulated bench, the equations alone, or a rig file of yours."))

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 from PyQt6.QtCore import QEvent, QObject, Qt
-from PyQt6.QtWidgets import QDoubleSpinBox, QSlider, QWidget
+from PyQt6.QtWidgets import QSlider, QWidget
 
+from labfit.app.forms.number import Number
 from labfit.app.widgets import column, label, row, tip
 
 
@@ -18,17 +19,14 @@ class Knob(QWidget):
     def __init__(self, name: str, unit: str, scale: float, moved: Callable[[float], None]) -> None:
         super().__init__()
         self._scale, self._moved = scale, moved
-        self.slider, self.box = QSlider(Qt.Orientation.Horizontal), QDoubleSpinBox()
+        self.slider, self.box = QSlider(Qt.Orientation.Horizontal), Number(name, unit)
         self.limits = label(style="muted")
         self._range = 0.0, 1.0
         self.slider.setMaximum(self.STEPS)
-        self.box.setSuffix(f" {unit}")
-        self.box.setKeyboardTracking(False)
-        self.box.setMinimumWidth(100)
+        self.box.setFixedWidth(110)
         self.setToolTip(tip(f"Moving this turns the {name.lower()} on, and ramps to the value."))
-        for each in self.slider, self.box:
-            each.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-            each.installEventFilter(self)
+        self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.slider.installEventFilter(self)
         self.slider.valueChanged.connect(self._slid)
         self.box.valueChanged.connect(self._typed)
         self.setLayout(column(row(label(name), None, self.box), self.slider, self.limits))
@@ -44,10 +42,9 @@ class Knob(QWidget):
             return
         self._range = limits
         low, high = (limit / self._scale for limit in limits)
-        self.limits.setText(f"Limits: {low:g} to {high:g}{self.box.suffix()}")
+        self.limits.setText(f"Limits: {low:g} to {high:g} {self.box.unit}")
         self.box.blockSignals(True)
-        # Rounded inward, so that the ends are within the limits.
-        self.box.setRange(math.ceil(low * 100 - 1e-9) / 100, math.floor(high * 100 + 1e-9) / 100)
+        self.box.setRange(round(low, 12), round(high, 12))
         self.box.setSingleStep(10 ** math.floor(math.log10((high - low) / 50)))
         self.box.setValue(value / self._scale)
         self.box.blockSignals(False)
@@ -62,7 +59,8 @@ class Knob(QWidget):
         self.slider.blockSignals(False)
 
     def _slid(self, position: int) -> None:
-        self.box.setValue(np.interp(position, (0, self.STEPS), self._range) / self._scale)
+        value = np.interp(position, (0, self.STEPS), self._range) / self._scale
+        self.box.setValue(round(value, 3))
 
     def _typed(self) -> None:
         self._follow()

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 from PyQt6.QtWidgets import QComboBox
 
-from labfit.app.panels.panel import Panel
+from labfit.app.panels.panel import Origin, Panel
 from labfit.app.plots.curves import Line
 from labfit.app.plots.plot import TIME, Plot, link
 from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, Table, column, holder, label, row, split, tip
 from labfit.events import Control, Event
-from labfit.rig.names import RigName
 from labfit_calibration import plots, store
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
@@ -43,7 +42,7 @@ class CalibratePanel(Panel):
         add = self.commands.add
         buttons = [
             add(
-                "Calibrate", "Measure the rig afresh, then turn it off.",
+                "Calibrate", "Measure the rig afresh.",
                 self.calibrate, self.can_drive, style="primary",
             ),
             add("Save calibration…", "Write it to a new file.", self._save, lambda: self.history),
@@ -71,15 +70,16 @@ class CalibratePanel(Panel):
             with bench.attached(control):
                 store.renew(bench)
 
-        session.require_own_values()
-        session.start("Calibrating", work, rig=rig, done=lambda _: session.log("Calibrated."))
+        session.start(
+            "Calibrating", work, own_values=True, rig=rig, done=lambda _: session.log("Calibrated.")
+        )
 
     def add(self, calibration: Calibration) -> None:
         others = [each for each in self.history if each.created != calibration.created]
         self._set_history([*others[-KEPT:], calibration])
 
-    def simulated(self) -> bool:
-        return bool(self.history) and self.shown.simulated
+    def origin(self) -> Origin | None:
+        return Origin(self.shown.rig, self.shown.simulated) if self.history else None
 
     def take(self, event: Event) -> None:
         if isinstance(event, Calibrated) and self.session.active_rig == self.session.rig:
@@ -99,7 +99,7 @@ class CalibratePanel(Panel):
                 self._set_history(list({c.created: c for c in stored + self.history}.values()))
 
         self._set_history([])
-        if RigName(rig := self.session.rig).is_file:
+        if (rig := self.session.rig).is_file:
             files = store.history(Path(rig))[-KEPT:]
             self.session.errand(lambda: [Calibration.load(file) for file in files], done)
 

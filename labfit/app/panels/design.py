@@ -11,8 +11,8 @@ from labfit.app.forms.choosers import recipe_chooser
 from labfit.app.forms.form import Form
 from labfit.app.panels.panel import Panel
 from labfit.app.plots.previews import Previews
-from labfit.app.saving import save_settings
 from labfit.app.state import jobs as running
+from labfit.app.state.files import save_settings
 from labfit.app.state.messages import reworded, sentence
 from labfit.app.state.session import FIRST_RIG, Session
 from labfit.app.widgets import Figure, column, duration, holder, label, row, split
@@ -23,7 +23,7 @@ from labfit.design.preview import Preview, like_rig, preview
 from labfit.errors import SettingError
 from labfit.events import Control, Event
 from labfit.network.settings import NetworkSettings
-from labfit.rig.names import RigName
+from labfit.rig.names import MODEL, RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
 from labfit.training.recipe import Recipe
@@ -91,7 +91,7 @@ class DesignPanel(Panel):
         self.settle.timeout.connect(lambda: session.guarded(self._work_out))
         self.form.edited.connect(self._edited)
         session.recipe_chosen.connect(self._load)
-        session.rig_chosen.connect(self._outdate)
+        session.rig_changed.connect(self._outdate)
         self._load()
 
     def use_data(self, path: Path, kind: str) -> None:
@@ -103,7 +103,7 @@ class DesignPanel(Panel):
                 session.choose_recipe(kind)
             self.form.widget("data.path").setText(str(path.resolve()))
             self.previews.setCurrentWidget(self.previews.data)
-            session.memory.remember(path)
+            session.preferences.remember(path)
 
         session.discard(session.recipe_at_stake() * other, use)
 
@@ -117,11 +117,11 @@ class DesignPanel(Panel):
 
     def dry_run(self) -> None:
         session, recipe = self.session, self.session.ready_recipe()
-        rig = session.rig if RigName(session.rig).is_preset else FIRST_RIG
-        if RigName(session.rig).is_file and (settings := session.settings_of(session.rig)):
+        rig = session.rig if session.rig.is_preset else FIRST_RIG
+        if session.rig.is_file and (settings := session.settings_of(session.rig)):
             recipe = like_rig(recipe, settings.loop)
         running.train(
-            session, session.recipe_name, recipe, rig if recipe.network.has_loop else "model"
+            session, session.recipe_name, recipe, rig if recipe.network.has_loop else RigName(MODEL)
         )
 
     def take(self, event: Event) -> None:
@@ -189,7 +189,7 @@ class DesignPanel(Panel):
         room = f" of {si(shown.capacity, '', 3)}" if shown.capacity else ""
         figures["shots"].set(f"{budget.shots:,}")
         figures["time"].set(
-            duration(shown.seconds(self.session.memory.shot_rate(self.session.rig)))
+            duration(shown.seconds(self.session.preferences.shot_rate(self.session.rig)))
         )
         figures["memory"].set(si(budget.shot_samples, "", 3) + room if budget.shots else "–")
         figures["disk"].set(si(budget.disk_bytes, "B", 2))
@@ -201,7 +201,7 @@ class DesignPanel(Panel):
     def _save(self) -> None:
         def save(path: Path) -> None:
             recipe = self.session.ready_recipe()
-            save_settings(self.session, recipe.with_data(recipe.data.path), path)
+            self.session.log(save_settings(recipe.with_data(recipe.data.path), path))
             self.session.choose_recipe(str(path))
 
         self.session.ready_recipe()
@@ -223,7 +223,7 @@ class DesignPanel(Panel):
         def job(control: Control) -> Any:
             return work(recipe, control=control)
 
-        self.session.start(title, job, done=done, keep_on=True)
+        self.session.start(title, job, done=done)
 
     def _check(self) -> None:
         def done(check: GradientCheck) -> None:
@@ -243,7 +243,7 @@ class DesignPanel(Panel):
     def _basis(self) -> tuple[RigSettings | None, NetworkSettings]:
         """A plan is for one rig's fibres and one network."""
         rig, network = self.session.rig, self.session.recipe.network
-        return self.session.settings_of(rig) if RigName(rig).is_file else None, network
+        return self.session.settings_of(rig) if rig.is_file else None, network
 
     def _plan_holds(self) -> bool:
         return self._planned_for == self._basis()

@@ -3,16 +3,25 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QWidget
 
+from labfit.app.forms.number import commit_numbers
 from labfit.app.state.session import Session
 from labfit.app.widgets import pick, tip
 from labfit.events import Event
-from labfit.rig.names import RigName
 
 NO_BENCH = "The model has no instruments. Choose a bench in the Rig panel."
+
+
+class Origin(NamedTuple):
+    """Where the results in view came from."""
+
+    rig: str
+    simulated: bool
 
 
 class Commands:
@@ -38,7 +47,15 @@ class Commands:
         action.setToolTip(tip(f"{explanation} ({key})" if key else explanation))
         action.setShortcut(key)
         action.setProperty("style", style)
-        action.triggered.connect(lambda: self.session.guarded(slot))
+
+        def run() -> None:
+            if isinstance(self.owner, Panel):
+                self.session.clear_complaint()
+            if style == "primary":  # never before a command that turns something off
+                commit_numbers(self.owner)
+            slot()
+
+        action.triggered.connect(lambda: self.session.guarded(run))
         if when:
             self._conditions[action] = when
         return action
@@ -49,37 +66,46 @@ class Commands:
 
     def pick(self, title: str, kinds: str, then: Callable[[Path], None], new: str = "") -> None:
         """Ask for a file, a folder if there are no `kinds`, or a new file named like `new`."""
-        memory = self.session.memory
+        preferences = self.session.preferences
 
         def picked(path: Path) -> None:
-            memory.set("folder", str(path.parent))
+            preferences.set("folder", str(path.parent))
             then(path)
 
-        start = Path(memory.get("folder", str(Path.home()))) / new
+        start = Path(preferences.get("folder", str(Path.home()))) / new
         pick(self.owner, title, kinds, start, partial(self.session.guarded, picked), bool(new))
 
 
 class Panel(QWidget):
     title: str
     purpose: str
+    wanted = pyqtSignal()
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session, self.commands = session, Commands(self, session)
         session.happened.connect(self.take)
 
+    def reveal(self) -> None:
+        self.wanted.emit()
+
     def idle(self) -> bool:
         return not self.session.busy
 
     def can_drive(self) -> bool:
-        return self.idle() and not RigName(self.session.rig).is_model
+        return self.idle() and not self.session.rig.is_model
 
     def bench_hint(self, hint: str) -> str:
-        return NO_BENCH if RigName(self.session.rig).is_model else hint
+        return NO_BENCH if self.session.rig.is_model else hint
+
+    def origin(self) -> Origin | None:
+        """Of the results in view, if they need not be the chosen rig's."""
+        return None
 
     def simulated(self) -> bool:
         """Whether the plots show simulated data."""
-        return not self.session.is_real(self.session.rig)
+        origin = self.origin()
+        return origin.simulated if origin else not self.session.is_real(self.session.rig)
 
     def take(self, event: Event) -> None:
         """Each event, on the window's thread."""

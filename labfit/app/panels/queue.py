@@ -16,7 +16,6 @@ from labfit.app.widgets import Table, column, label, row
 from labfit.errors import Stopped
 from labfit.events import Event
 from labfit.rig.errors import LimitError, RigError
-from labfit.rig.names import RigName
 from labfit.training.events import Result
 from labfit.training.recipe import Recipe
 
@@ -25,7 +24,7 @@ EMPTY = "The queue is empty. Choose a recipe and a rig, and press Add."
 ABOUT = (
     "Each item keeps the recipe as it was when you added it. The queue goes on past a run that "
     "fails, but halts if the rig is at fault. The laser stays on between runs, and goes off at the "
-    "end. After a restart the queue waits for you."
+    "end unless you had connected. After a restart the queue waits for you."
 )
 
 
@@ -36,7 +35,7 @@ class QueuePanel(Panel):
         super().__init__(session)
         self.items: list[Item] = []
         self.file = QueueFile()
-        self.going = False
+        self.going = self._was_connected = False
         self._current: Item | None = None
         self.table = Table(HEADINGS, EMPTY)
         self.table.itemSelectionChanged.connect(self.commands.refresh)
@@ -88,14 +87,15 @@ class QueuePanel(Panel):
         def begin() -> None:
             if not self._current:
                 self.session.require_idle()
-                self.session.require_own_values()
+                self._was_connected = self.session.worker.connected
             self.going = True
             self.commands.refresh()
             if not self._current:  # or else a hold was taken back
                 self._next()
 
-        rigs = [item.rig for item in self._waiting()]
-        self.session.allow([r for r in rigs if not RigName(r).is_file or Path(r).exists()], begin)
+        rigs = [item.rig_name for item in self._waiting()]
+        rigs = [rig for rig in rigs if not rig.is_file or Path(rig).exists()]
+        self.session.with_own_values(rigs, lambda: self.session.allow(rigs, begin))
 
     def take(self, event: Event) -> None:
         if isinstance(event, Begun) and self._current:
@@ -120,7 +120,8 @@ class QueuePanel(Panel):
         session = self.session
         if not (self.going and self._waiting()):
             self.going = False
-            session.release()
+            if not self._was_connected:
+                session.disconnect_rig()
             states = Counter(item.state for item in self.items)
             tally = ", ".join(f"{count} {state}" for state, count in states.items())
             session.log(f"The queue has ended: {tally}.", warning="failed" in states)
@@ -131,16 +132,16 @@ class QueuePanel(Panel):
         details = {
             "done": self._finished,
             "failed": self._failed,
-            "keep_on": RigName(item.rig).is_file,
+            "keep_on": item.rig_name.is_file,
         }
         try:
-            if session.unconfirmed([item.rig]):
+            if session.unconfirmed([item.rig_name]):
                 raise RigError("The rig file has changed since the queue began. Try the run again.")
             if item.run and Path(item.run).exists():
                 running.resume(session, Path(item.run), **details)
             else:
                 running.train(
-                    session, item.name, Recipe.from_toml(item.recipe), item.rig, **details
+                    session, item.name, Recipe.from_toml(item.recipe), item.rig_name, **details
                 )
         except Exception as error:
             self._failed(error)

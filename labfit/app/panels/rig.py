@@ -4,19 +4,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from PyQt6.QtWidgets import QPlainTextEdit, QSpinBox, QStackedWidget, QTabWidget
+from PyQt6.QtWidgets import QPlainTextEdit, QStackedWidget, QTabWidget
 
 from labfit.app.forms.choosers import rig_chooser
 from labfit.app.forms.form import Form
+from labfit.app.forms.number import Number
 from labfit.app.panels.panel import Panel
 from labfit.app.plots.diagram import Diagram
-from labfit.app.saving import save_settings
 from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, Table, card, column, label, row, split, tip
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control, Event
 from labfit.rig import search
-from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal, RigSettings
 from labfit_calibration.check import Finding, check
 
@@ -61,11 +60,9 @@ class RigPanel(Panel):
         self.form = Form(RigSettings, hidden=("format", "simulated"))
         self.form.edited.connect(self._edited)
         self.name, self.about = label(style="figure"), label(wrap=True)
-        self.unit = QSpinBox()
-        self.unit.setRange(0, 999_999)
-        self.unit.setKeyboardTracking(False)
+        self.unit = Number("Unit", high=999_999, whole=True)
         self.unit.setToolTip(tip("Like a serial number: each unit has its own hidden errors."))
-        self.unit.valueChanged.connect(lambda unit: session.guarded(self._choose_unit, unit))
+        self.unit.valueChanged.connect(lambda unit: session.guarded(self._choose_unit, int(unit)))
         texts = self.name, self.about, row(label("Unit"), self.unit, None)
         self.pages = QStackedWidget()
         self.pages.addWidget(card(column(*texts, label(NEXT, "muted", wrap=True), None)))
@@ -102,7 +99,7 @@ class RigPanel(Panel):
         body = split("rig", {self.pages: 56, right: 44})
         top = row(label("Rig"), rig_chooser(session), *buttons, self.status, grow=self.status)
         self.setLayout(column(top, body, grow=body))
-        session.rig_chosen.connect(self._show_rig)
+        session.rig_changed.connect(self._show_rig)
         session.changed.connect(lambda: self.pages.setEnabled(self.idle()))
         self._show_rig()
 
@@ -119,16 +116,16 @@ class RigPanel(Panel):
         settings, old = self.form.read(), self.session.settings_of(self.session.rig)
         if old and _addresses(old) != _addresses(settings):  # no longer the emulators' file
             settings = settings.changed({"simulated": False})
-        save_settings(self.session, settings, path)
-        self.session.choose_rig(str(path))
+        self.session.save_rig(settings, path)
 
     def check(self) -> None:
-        session, rig = self.session, self.session.rig
+        session, rig, nominal = self.session, self.session.rig, self.session.recipe.nominal()
         if self.pages.currentIndex() and not self.file:
             raise LabFitError("The new rig is not saved yet. Save it, then run the check.")
 
         def work(control: Control) -> list[Finding]:
-            session.worker.release()
+            if session.worker.connected and session.worker.held == rig:
+                return check(session.worker.bench(rig, nominal), control)
             with control.listening(session.worker.watcher(rig)):
                 return check(rig, control)
 
@@ -142,11 +139,6 @@ class RigPanel(Panel):
 
         self._list([])
         session.start("Checking the rig", work, done=done, rig=rig)
-
-    def keep(self) -> None:
-        """Put the set points that were moved by hand into the form."""
-        for name, text in self.session.worker.by_hand.items():
-            self.form.widget({"bias": "bias.start", "laser": "laser.current"}[name]).setText(text)
 
     def take(self, event: Event) -> None:
         if isinstance(event, Finding):
@@ -164,8 +156,8 @@ class RigPanel(Panel):
 
     def _show_rig(self) -> None:
         rig = self.session.rig
-        self.file = Path(rig) if RigName(rig).is_file else None
-        self.pages.setCurrentIndex(int(RigName(rig).is_file))
+        self.file = Path(rig) if rig.is_file else None
+        self.pages.setCurrentIndex(int(rig.is_file))
         self.status.setText("")
         self._list([])
         if self.file and (settings := self.session.settings_of(rig)):
@@ -175,7 +167,7 @@ class RigPanel(Panel):
         parts = rig.split(":")
         self.name.setText(rig)
         self.about.setText(ABOUT.get(":".join(parts[:2]), ""))
-        self.unit.setEnabled(not RigName(rig).is_model)
+        self.unit.setEnabled(not rig.is_model)
         self.unit.blockSignals(True)
         self.unit.setValue(int(parts[2]) if parts[2:] else 0)
         self.unit.blockSignals(False)
@@ -198,7 +190,10 @@ class RigPanel(Panel):
         self.commands.pick("Open a rig", RIG_FILES, self.session.switch_rig)
 
     def _save(self) -> None:
-        self.form.read()
+        try:
+            self.form.read()
+        except SettingError:  # each is explained in its place
+            raise LabFitError("The rig is not saved. Correct the tabs marked ▲ first.") from None
         self.commands.pick("Save the rig", RIG_FILES, self.save, str(self.file or "my-bench.toml"))
 
     def _search(self) -> None:
@@ -207,7 +202,7 @@ class RigPanel(Panel):
             self.found.fill((each.address, each.description) for each in found)
             self.lists.setCurrentWidget(self.found)
 
-        self.session.start("Searching", lambda _: search.search(), done=done, keep_on=True)
+        self.session.start("Searching", lambda _: search.search(), done=done)
 
     def _use_address(self) -> None:
         table = list(self.form.parts)[self.form.tabs.currentIndex()]

@@ -94,7 +94,11 @@ class RunsPanel(Panel):
         self.refresh(path.resolve())
 
     def refresh(self, select: Path | None = None) -> None:
-        folder, opened, known = self.session.memory.runs_folder, list(self._opened), self.entries
+        folder, opened, known = (
+            self.session.preferences.runs_folder,
+            list(self._opened),
+            self.entries,
+        )
         self.commands.actions["Runs folder"].setToolTip(tip(f"Runs are recorded in {folder}."))
 
         def read() -> list[Entry]:
@@ -218,14 +222,14 @@ class RunsPanel(Panel):
             if session.busy:
                 session.errand(work, done)
             else:
-                session.start("Writing the report", work, done=done, keep_on=True)
+                session.start("Writing the report", work, done=done)
 
         session, paths = self.session, [entry.run.path for entry in self.chosen()]
         self.commands.pick("Write a report", "PDF (*.pdf)", report, f"{paths[0].stem}.pdf")
 
     def _choose_folder(self) -> None:
         def use(folder: Path) -> None:
-            self.session.memory.set("runs", str(folder))
+            self.session.preferences.set("runs", str(folder))
             self.session.log(f"New runs go to {folder}.")
             self.refresh()
 

@@ -9,7 +9,7 @@ import numpy as np
 from PyQt6.QtWidgets import QGridLayout
 
 from labfit.app.forms.choosers import recipe_chooser, rig_chooser
-from labfit.app.panels.panel import Panel
+from labfit.app.panels.panel import Origin, Panel
 from labfit.app.plots.curves import Line, Series, trace_line
 from labfit.app.plots.learning import STEP, LearningCurves
 from labfit.app.plots.matrix import MatrixPlot, confusion
@@ -24,6 +24,7 @@ from labfit.app.widgets import GAP, Elided, Figure, column, duration, holder, la
 from labfit.events import Event, Progress
 from labfit.model.signals import Array
 from labfit.rig.events import Shot
+from labfit.rig.names import RigName
 from labfit.training.events import Finished, Snapshot, Step, Validated
 
 WAITING = "Appears during a run"
@@ -92,8 +93,9 @@ class TrainPanel(Panel):
         session = self.session
         running.train(session, session.recipe_name, session.ready_recipe(), session.rig)
 
-    def simulated(self) -> bool:
-        return self.begun is not None and self.begun.run.header.simulated
+    def origin(self) -> Origin | None:
+        header = self.begun.run.header if self.begun else None
+        return Origin(header.rig, header.simulated) if header else None
 
     def _go_on(self) -> None:
         if self.session.paused:
@@ -160,14 +162,14 @@ class TrainPanel(Panel):
             self.figures[key].name.setText(f"{key.title()} {name.replace('Acc', 'acc')}")
         self.curves.begin(begun)
         self._tell("Recording to", begun)
-        self.commands.refresh()
+        self.session.changed.emit()
 
     def _end(self, ended: Ended, begun: Begun) -> None:
         self.job, self.broken_off = None, begun.run.path if ended.error else None
         self._tell("Broken off:" if ended.error else "Finished:", begun)
         self.figures["left"].set()
         if self.shots > 1 and (rate := self.series["rate"].arrays()[1]).size:
-            self.session.memory.set_shot_rate(begun.run.header.rig, float(np.median(rate)))
+            self.session.preferences.set_shot_rate(begun.run.header.rig, float(np.median(rate)))
         self.commands.refresh()
 
     def _tell(self, what: str, begun: Begun) -> None:
@@ -194,7 +196,7 @@ class TrainPanel(Panel):
         if progress.done > first.done:
             left = (now - since) * (progress.total - progress.done) / (progress.done - first.done)
             if begun.run.header.rig_file and not self.shots:
-                rate = self.session.memory.shot_rate(begun.run.header.rig)
+                rate = self.session.preferences.shot_rate(RigName(begun.run.header.rig))
                 left += begun.recipe.in_loop.shots / rate
             self.figures["left"].set(duration(left))
 

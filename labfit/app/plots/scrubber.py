@@ -4,8 +4,9 @@ from dataclasses import replace
 from functools import partial
 
 from PyQt6.QtCore import Qt
-from PyQt6.QtWidgets import QSlider, QSpinBox, QWidget
+from PyQt6.QtWidgets import QSlider, QWidget
 
+from labfit.app.forms.number import Number
 from labfit.app.plots.curves import trace_line
 from labfit.app.plots.plot import TIME, Plot
 from labfit.app.plots.signals import SignalPlots
@@ -39,7 +40,10 @@ class Scrubber(QWidget):
         self.number: int | None = None  # of the shot in view
         self._kept: list[int] = []
         self._stale = self._reading = False
-        self.slider, self.example = QSlider(Qt.Orientation.Horizontal), QSpinBox()
+        self.slider, self.example = (
+            QSlider(Qt.Orientation.Horizontal),
+            Number("Example", whole=True),
+        )
         self.slider.setToolTip(tip("The shots whose traces were kept. Arrow keys step through."))
         self.example.setToolTip(tip("Which example of the shot's mini-batch is shown."))
         self.caption = label(style="muted")
@@ -82,7 +86,7 @@ class Scrubber(QWidget):
 
     def _fetch(self) -> None:
         """One read at a time, so that a dragged slider skips the shots that it passes."""
-        run, number, example = self.run, self.wanted(), self.example.value()
+        run, number, example = self.run, self.wanted(), int(self.example.value())
         if run and number is not None and self._stale and self.isVisible() and not self._reading:
             self._stale, self._reading = False, True
             show = partial(self._show, run)

@@ -27,8 +27,8 @@ class Begun(Event):
     validation: Columns
 
 
-def train(session: Session, name: str, recipe: Recipe, rig: str, **details: Any) -> None:
-    folder = session.memory.runs_folder
+def train(session: Session, name: str, recipe: Recipe, rig: RigName, **details: Any) -> None:
+    folder = session.preferences.runs_folder
 
     def work(bench: Bench | str, control: Control) -> Result:
         folder.mkdir(parents=True, exist_ok=True)
@@ -54,16 +54,15 @@ def resume(session: Session, path: Path, **details: Any) -> None:
     def work(bench: Bench | str, control: Control) -> Result:
         return runs.resume(path, bench, control=control)
 
-    _start(
-        session, f"Resuming {path.stem}", Recipe.from_toml(header.recipe), header.rig, work, details
-    )
+    recipe = Recipe.from_toml(header.recipe)
+    _start(session, f"Resuming {path.stem}", recipe, RigName(header.rig), work, details)
 
 
 def _start(
     session: Session,
     title: str,
     recipe: Recipe,
-    rig: str,
+    rig: RigName,
     work: Callable[[Bench | str, Control], Result],
     details: dict[str, Any],
 ) -> None:
@@ -78,10 +77,11 @@ def _start(
         control.check()
         control.emit(Notice(f"{title} on {Path(rig).name}."))
         with control.listening(introduce):
-            if RigName(rig).is_model:
-                session.worker.release()
-                return work(rig, control)
-            return work(session.worker.bench(rig, recipe.nominal()), control)
+            return work(bench_or_model(session, rig, recipe), control)
 
-    session.require_own_values()
-    session.start(title, job, rig=rig, **details)
+    session.start(title, job, own_values=True, rig=rig, **details)
+
+
+def bench_or_model(session: Session, rig: RigName, recipe: Recipe) -> Bench | str:
+    """For a job."""
+    return rig if rig.is_model else session.worker.bench(rig, recipe.nominal())

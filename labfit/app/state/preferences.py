@@ -11,9 +11,10 @@ from labfit.folders import folder
 from labfit.rig.names import RigName
 
 RECENT = 10
+IDLE_MINUTES, LONGEST_IDLE = 30.0, 24 * 60
 
 
-class Memory:
+class Preferences:
     def __init__(self) -> None:
         self._store = QSettings(str(folder("app") / "app.ini"), QSettings.Format.IniFormat)
 
@@ -42,9 +43,15 @@ class Memory:
         home = os.environ.get("LABFIT_HOME") or platformdirs.user_documents_path()
         return Path(self.get("runs", str(Path(home) / "LabFit runs")))
 
-    def shot_rate(self, rig: str) -> float:
+    @property
+    def idle_minutes(self) -> float:
+        """For which a connected rig stays on with nothing to do."""
+        minutes = float(self.get("idle_minutes", IDLE_MINUTES))
+        return minutes if 0 < minutes <= LONGEST_IDLE else IDLE_MINUTES
+
+    def shot_rate(self, rig: RigName) -> float:
         """Shots a second in this rig's last run, or else a guess."""
-        return float(self.get(_rate_key(rig), 2.0 if RigName(rig).is_file else 10.0))
+        return float(self.get(_rate_key(rig), 2.0 if rig.is_file else 10.0))
 
     def set_shot_rate(self, rig: str, rate: float) -> None:
         self.set(_rate_key(rig), rate)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from labfit.errors import LabFitError
 from labfit.folders import folder
+from labfit.rig.names import RigName
 from labfit.training.runs import new_run_path
 
 State = Literal["waiting", "running", "finished", "failed", "stopped", "interrupted"]
@@ -22,6 +23,10 @@ class Item(BaseModel):
     state: State = "waiting"
     outcome: str = ""
     run: str = ""  # its file, once it has one
+
+    @property
+    def rig_name(self) -> RigName:
+        return RigName(self.rig)
 
     @property
     def broken_off(self) -> bool:

@@ -1,91 +1,105 @@
-"""What the panels share: the chosen rig and recipe, the work in hand, and STOP."""
+"""What the panels share: the chosen rig and recipe, leave to drive a rig, and STOP."""
 
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from PyQt6.QtCore import QObject, QTimer, pyqtSignal
+from PyQt6.QtCore import pyqtSignal
 
-from labfit.app.state.messages import sentence
-from labfit.app.state.preferences import Memory
-from labfit.app.state.worker import Connected, Ended, Inbox, Job, Switched, Worker
+from labfit.app.state.activity import Activity, OutputState
+from labfit.app.state.files import save_settings
+from labfit.app.state.worker import Job, Switched, carries_over
 from labfit.design.preview import describe_rig
-from labfit.errors import LabFitError, Stopped
-from labfit.events import Control, Notice
+from labfit.errors import LabFitError
+from labfit.events import Control
 from labfit.rig.connect import switch_off
-from labfit.rig.names import RigName
+from labfit.rig.names import MODEL, RigName
 from labfit.rig.settings import RigSettings
 from labfit.training.recipe import Recipe, built_in
 
-TICK_MS = 50  # Python also needs this tick to notice a signal
-FIRST_RIG, FIRST_RECIPE = "sim:bench", "digits"
-OutputState = Literal["off", "on", "unknown", "unsure"]
+FIRST_RIG, FIRST_RECIPE = RigName("sim:bench"), "digits"
 RIG_UNSAVED = "The rig has changes that are not saved."
 RECIPE_UNSAVED = "The recipe has changes that are not saved."
+SET_POINTS = {"bias": "bias.start", "laser": "laser.current"}
 
 
-class Session(QObject):
-    happened = pyqtSignal(object)  # each Event, on the window's thread
-    changed = pyqtSignal()  # anything that decides what an operator may do
-    rig_chosen = pyqtSignal()
+class Session(Activity):
+    rig_chosen = pyqtSignal()  # another rig
+    rig_changed = pyqtSignal()  # another rig, or other settings of this one
     recipe_chosen = pyqtSignal()
     recipe_edited = pyqtSignal()
     stopping = pyqtSignal()
-    complained = pyqtSignal(str)
     asked = pyqtSignal(str, object)  # a question, and what each answer does
 
     def __init__(self) -> None:
         super().__init__()
-        self.memory, self._inbox = Memory(), Inbox()
-        self.worker = Worker("rig", self._inbox.put)
-        # Files and previews have their own thread, so that they need not wait for a night's run.
-        self._desk = Worker("desk", self._inbox.put)
-        self.jobs: list[Job] = []
-        self.errands = 0
-        self.paused = False
         # Every start is on a simulated bench, whatever was used last.
         self.rig, self.rig_unsaved = FIRST_RIG, False
         self._set_aside = ""  # the bench that gave way to a recipe with no loop
         self.recipe, self.recipe_name = Recipe.find(FIRST_RECIPE), FIRST_RECIPE
         self.recipe_problem = ""
         self._kept = {self.recipe.to_toml()}  # recipes that a file, a run or the queue holds
-        self.outputs: dict[str, OutputState] = {}
-        self.capacities: dict[str, int] = {}
-        self._files: dict[str, RigSettings] = {}  # as last read
+        self._files: dict[RigName, RigSettings] = {}  # as last read
         self._allowed: list[RigSettings] = []
-        self._timer = QTimer(self)
-        self._timer.timeout.connect(self._deliver)
-        self._timer.start(TICK_MS)
+        self.rig_chosen.connect(self.rig_changed)
 
     @property
-    def busy(self) -> bool:
-        return bool(self.jobs)
-
-    @property
-    def active_rig(self) -> str:
+    def active_rig(self) -> RigName:
         """The rig at work, which for a dry run, a resumed or a queued run is not the chosen one."""
         return next((job.rig for job in self.jobs if job.rig), self.rig)
 
-    def settings_of(self, rig: str) -> RigSettings | None:
-        return self._files[rig] if RigName(rig).is_file else describe_rig(rig, self.recipe)
+    def settings_of(self, rig: RigName) -> RigSettings | None:
+        return self._files[rig] if rig.is_file else describe_rig(rig, self.recipe)
 
-    def outputs_of(self, rig: str) -> OutputState:
-        return self.outputs.get(rig, "unknown" if RigName(rig).is_file else "off")
+    def name_of(self, rig: RigName) -> str:
+        return self._files[rig].name if rig.is_file else rig
 
-    def is_real(self, rig: str) -> bool:
-        return RigName(rig).is_file and not self._files[rig].simulated
+    def outputs_of(self, rig: RigName) -> OutputState:
+        return self.outputs.get(rig, "unknown" if rig.is_file else "off")
 
-    def choose_rig(self, rig: str) -> None:
+    def is_real(self, rig: RigName) -> bool:
+        return rig.is_file and not self._files[rig].simulated
+
+    def choose_rig(self, name: str | Path) -> None:
         self.require_idle()
-        if RigName(rig).is_file:
-            rig = str(Path(rig).resolve())
+        if (rig := _in_full(name)).is_file:
             self._files[rig] = RigSettings.read(Path(rig))
-            self.memory.remember(Path(rig), "rigs")
-        self.release()
-        self.rig, self.rig_unsaved, self._set_aside = rig, False, ""
-        self.rig_chosen.emit()
+            self.preferences.remember(Path(rig), "rigs")
+        if self._displaces(rig):
+            self.disconnect_rig()
+        same, self.rig, self.rig_unsaved, self._set_aside = rig == self.rig, rig, False, ""
+        (self.rig_changed if same else self.rig_chosen).emit()
         self.changed.emit()
+
+    def _displaces(self, rig: RigName) -> bool:
+        """The model needs no bench, so the one that is held stays warm."""
+        return self.worker.held not in (None, rig) and not rig.is_model
+
+    def save_rig(self, settings: RigSettings, path: Path) -> None:
+        """Save and choose it. A connected rig stays on, unless its wiring or limits changed."""
+        self.require_idle()
+        old, rig, held = self._files.get(self.rig), _in_full(path), self.worker.held == self.rig
+        self.log(save_settings(settings, path))
+        settings = RigSettings.read(path)
+        if not (held and old and carries_over(old, settings)):
+            if held:
+                self.log("Other instruments, wiring or limits need a new connection: turning off.")
+            self.choose_rig(rig)
+            if held and not self.busy:
+                self.disconnect_rig()
+            return
+        self._allowed += [settings] * (old in self._allowed)
+        self.outputs[rig] = self.outputs.pop(self.rig, "on")
+        self.worker.rename(rig)
+        self.choose_rig(rig)
+        self._use_own_values()
+
+    def keep_by_hand(self) -> None:
+        """Save the set points that were moved by hand in the rig's file."""
+        self.unconfirmed([self.rig])  # reads the file again
+        changes = {SET_POINTS[name]: text for name, text in self.worker.by_hand.items()}
+        self.save_rig(self._files[self.rig].changed(changes), Path(self.rig))
 
     def rig_at_stake(self) -> list[str]:
         return [RIG_UNSAVED] * self.rig_unsaved
@@ -101,8 +115,15 @@ class Session(QObject):
         else:
             then()
 
-    def switch_rig(self, rig: str | Path) -> None:
-        self.discard(self.rig_at_stake(), lambda: self.choose_rig(str(rig)))
+    def switch_rig(self, name: str | Path) -> None:
+        def choose() -> None:
+            self.discard(self.rig_at_stake(), lambda: self.choose_rig(name))
+
+        if (held := self.worker.held) and held.is_file and self._displaces(_in_full(name)):
+            question = f"“{self.name_of(held)}” is connected. Another bench turns it off."
+            self.asked.emit(question, {"Disconnect it": choose})
+        else:
+            choose()
 
     def switch_recipe(self, name: str | Path) -> None:
         self.discard(self.recipe_at_stake(), lambda: self.choose_recipe(str(name)))
@@ -116,7 +137,7 @@ class Session(QObject):
         if not recipe:
             self.count_as_saved(self.recipe)
             if name not in built_in():
-                self.memory.remember(Path(name), "recipes")
+                self.preferences.remember(Path(name), "recipes")
         if not (self.busy or self.rig_unsaved):
             self._suit_rig()
         self.recipe_chosen.emit()
@@ -126,8 +147,8 @@ class Session(QObject):
         rig, has_loop = self.rig, self.recipe.network.has_loop
         if has_loop and self._set_aside:
             self.choose_rig(self._set_aside)
-        elif not has_loop and RigName(rig).is_preset:
-            self.choose_rig("model")
+        elif not has_loop and rig.is_preset:
+            self.choose_rig(MODEL)
             self._set_aside = rig
             self.log("This recipe has no loop, so it trains on the model.")
 
@@ -136,32 +157,44 @@ class Session(QObject):
             raise LabFitError(f"Correct the recipe in the Design panel. {self.recipe_problem}")
         return self.recipe
 
-    def require_idle(self) -> None:
-        if self.busy:
-            raise LabFitError(f"LabFit is busy: {self.jobs[0].title}. Wait, or press STOP.")
+    def with_own_values(self, rigs: list[RigName], then: Callable[[], None]) -> None:
+        """A record holds the rig's bias and current, and resuming goes back to them."""
 
-    def require_own_values(self) -> None:
-        """A run's file records the rig's bias and current, and resuming goes back to them."""
-        if self.worker.by_hand:
-            keep = "Keep in rig and save the rig, or press " * RigName(self.rig).is_file
-            raise LabFitError(
-                f"The bias or the laser was moved by hand. In the Bench panel, press {keep}"
-                "Turn off to go back to the rig's own values."
-            )
+        def keep() -> None:
+            self.keep_by_hand()
+            self.jobs[-1].afterwards.append(then)
 
-    def unconfirmed(self, rigs: list[str]) -> list[RigSettings]:
+        def drop() -> None:
+            self.require_idle()
+            self._use_own_values()
+            self.jobs[-1].afterwards.append(then)
+
+        if not (self.worker.by_hand and self.worker.held in rigs):
+            then()
+            return
+        answers = {"Save them in the rig": keep} if self.rig.is_file else {}
+        question = f"You set {self.worker.moved()} by hand, but a record holds the rig's values."
+        self.asked.emit(question, answers | {"Go back to the rig's values": drop})
+
+    def _use_own_values(self) -> None:
+        control = Control([self.inbox.put])
+        self.submit(
+            Job("Setting the rig's values", self.worker.reset, control, rig=self.worker.held)
+        )
+
+    def unconfirmed(self, rigs: list[RigName]) -> list[RigSettings]:
         """The real ones, as their files are now, that the operator has not yet agreed to drive."""
-        for rig in (name for name in rigs if RigName(name).is_file):
+        for rig in (name for name in rigs if name.is_file):
             if rig == self.rig and self.rig_unsaved:
                 raise LabFitError(f"{RIG_UNSAVED} Save it, or reopen it.")
             old, self._files[rig] = self._files.get(rig), RigSettings.read(Path(rig))
             if rig == self.rig and old != self._files[rig]:  # the form must show what is driven
                 self.log(f"{Path(rig).name} was changed outside LabFit, and has been read again.")
-                self.rig_chosen.emit()
+                self.rig_changed.emit()
         real = [self._files[rig] for rig in dict.fromkeys(rigs) if self.is_real(rig)]
         return [settings for settings in real if settings not in self._allowed]
 
-    def allow(self, rigs: list[str], then: Callable[[], None]) -> None:
+    def allow(self, rigs: list[RigName], then: Callable[[], None]) -> None:
         """Call `then` at once, or after a yes if real hardware would be driven."""
         if not (new := self.unconfirmed(rigs)):
             then()
@@ -178,38 +211,34 @@ class Session(QObject):
         )
         self.asked.emit(question, {"Drive the real rig": agree})
 
-    def start(self, title: str, work: Callable[[Control], Any], **details: Any) -> None:
+    def start(
+        self, title: str, work: Callable[[Control], Any], own_values: bool = False, **details: Any
+    ) -> None:
         """Give the rig's thread a job. The details are those of `Job`."""
-        job = Job(title, work, Control([self._inbox.put]), **details)
+        job = Job(title, work, Control([self.inbox.put]), **details)
+        rigs = [job.rig] if job.rig else []
 
         def begin() -> None:
             self.require_idle()
-            self.complained.emit("")
-            self._submit(job)
+            self.clear_complaint()
+            self.submit(job)
 
         self.require_idle()
-        self.allow([job.rig] if job.rig else [], begin)
+        self.with_own_values(rigs * own_values, lambda: self.allow(rigs, begin))
 
-    def errand(
-        self,
-        work: Callable[[], Any],
-        done: Callable[[Any], None],
-        failed: Callable[[Exception], None] | None = None,
-    ) -> None:
-        """Work that touches no instrument."""
-        self.errands += 1
-        self._desk.submit(Job("", lambda _: work(), Control(), done, failed))
+    def connect_rig(self) -> None:
+        """Turn the laser and the bias on, and hold the rig until it is disconnected."""
 
-    def pause(self, paused: bool) -> None:
-        for job in self.jobs:
-            (job.control.pause if paused else job.control.proceed)()
-        self.paused = paused
-        self.changed.emit()
+        def work(control: Control) -> None:
+            self.worker.bench(rig, nominal)
+            self.worker.light(control)
 
-    def release(self) -> None:
-        """Turn off what the last job left warm."""
-        if self.worker.held:
-            self._submit(Job("Turning off", lambda _: None, Control()))
+        def done(_: None) -> None:
+            idle = f"{self.preferences.idle_minutes:g} min"
+            self.log(f"Connected. The rig stays on until you disconnect, or it is idle for {idle}.")
+
+        rig, nominal = self.rig, self.recipe.nominal()
+        self.start("Connecting", work, rig=rig, keep_on=True, done=done)
 
     def stop(self) -> None:
         """STOP. Neither this thread nor the rig's is waited for."""
@@ -221,68 +250,18 @@ class Session(QObject):
         def turn_off(control: Control) -> None:
             self.worker.release()
             names = dict.fromkeys(unsure + [rig] * (not in_hand))
-            for name in (name for name in names if RigName(name).is_file):
+            for name in (name for name in names if name.is_file):
                 switch_off(name)
                 control.emit(Switched(name, False))
 
+        for job in self.jobs:
+            job.afterwards.clear()
         self.stopping.emit()
         self.log("STOP: turning outputs off.")
         if not (self.jobs and self.jobs[-1].title == "Stopping"):
-            self._submit(Job("Stopping", turn_off, Control([self._inbox.put])))
+            self.submit(Job("Stopping", turn_off, Control([self.inbox.put])))
 
-    def close(self) -> None:
-        """Returns once the outputs are off and every file is closed."""
-        self._timer.stop()
-        self.worker.brake()()
-        self.worker.close()
-        self._desk.close()
 
-    def log(self, text: str, warning: bool = False) -> None:
-        self.happened.emit(Notice(text, warning))
-
-    def complain(self, error: BaseException) -> None:
-        if isinstance(error, Stopped):
-            self.log(str(error))
-            return
-        self.log(text := sentence(error), warning=True)
-        self.complained.emit(text)
-        if not (isinstance(error, LabFitError) or self.busy):
-            self.release()
-
-    def guarded(self, slot: Callable[..., object], *arguments: object) -> None:
-        try:
-            slot(*arguments)
-        except Exception as error:
-            self.complain(error)
-
-    def _submit(self, job: Job) -> None:
-        self.jobs.append(job)
-        self.worker.submit(job)
-        self.changed.emit()
-
-    def _deliver(self) -> None:
-        for event in self._inbox.take():
-            if isinstance(event, Switched):
-                self.outputs[event.rig] = "on" if event.on else "off"
-                self.changed.emit()
-            elif isinstance(event, Connected):
-                self.capacities[event.rig] = event.capacity
-            elif isinstance(event, Ended):
-                self._end(event)
-            self.happened.emit(event)
-
-    def _end(self, ended: Ended) -> None:
-        job = ended.job
-        if job in self.jobs:
-            self.jobs.remove(job)
-            self.paused = False
-            for rig, state in self.outputs.items():
-                if state == "on" and rig != self.worker.held and not self.busy:
-                    self.outputs[rig] = "unsure"
-        else:
-            self.errands -= 1
-        if ended.error:
-            self.guarded(job.failed or self.complain, ended.error)
-        elif job.done:
-            self.guarded(job.done, ended.result)
-        self.changed.emit()
+def _in_full(name: str | Path) -> RigName:
+    rig = RigName(name)
+    return RigName(Path(rig).resolve()) if rig.is_file else rig

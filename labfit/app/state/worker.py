@@ -5,16 +5,35 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
 from typing import Any
 
+from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Event, Listener, Notice, Progress
 from labfit.measurements.playing import Played
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
+from labfit.rig.errors import LimitError, RigError
 from labfit.rig.events import Outputs, Reading, Shot
+from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal, RigSettings
+from labfit.settings import flat
 from labfit.training.events import Checkpoint, Snapshot
+
+# Settings that an open bench looks up each time, so that they can change while it is on.
+LIVE = (
+    "name", "v_pi", "detector_volts", "retries", "bias.start", "laser.current", "*.ramp",
+    "loop.delays", "loop.response_time", "loop.high_pass", "loop.node_time", "*.volts_per_weight",
+)  # fmt: skip
+
+
+def carries_over(old: RigSettings, new: RigSettings) -> bool:
+    """Whether a bench that was opened with the old settings can go on with the new."""
+    before, after = flat(old.as_written()), flat(new.as_written())
+    changed = (key for key in before | after if before.get(key) != after.get(key))
+    return all(any(fnmatch(key, live) for live in LIVE) for key in changed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +43,9 @@ class Job:
     control: Control
     done: Callable[[Any], None] | None = None  # these two are called on the window's thread
     failed: Callable[[Exception], None] | None = None
-    rig: str | None = None
-    keep_on: bool = False  # leave the laser and the bias on if it ends well
+    rig: RigName | None = None
+    keep_on: bool = False  # counts as Connect: the laser and the bias stay on afterwards
+    afterwards: list[Callable[[], None]] = field(default_factory=list)  # if it ends well
 
 
 @dataclass(frozen=True)
@@ -45,13 +65,13 @@ class Probed(Event):
 
 @dataclass(frozen=True)
 class Switched(Event):
-    rig: str
+    rig: RigName
     on: bool
 
 
 @dataclass(frozen=True)
 class Connected(Event):
-    rig: str
+    rig: RigName
     capacity: int
     loop: Nominal
 
@@ -80,25 +100,27 @@ class Inbox:
 
 
 class Worker:
-    """One thread that does jobs in turn. It keeps a rig open only between jobs that ask for it."""
+    """One thread that does jobs in turn. While `connected`, it keeps a rig on between them."""
 
     def __init__(self, name: str, listener: Listener) -> None:
-        self.held: str | None = None  # the rig that is open
+        self.held: RigName | None = None  # the rig that is open
         self.opened: Bench | None = None  # other threads may only read its set points
+        self.connected = False
         self.by_hand: dict[str, str] = {}  # the set points of the open rig that were moved
+        self.link = Control()  # stopping it turns the open rig off
         self._listener = listener
         self._thread = ThreadPoolExecutor(1, name)
-        self._controls: list[Control] = []  # of the jobs that have not ended
-        self._stack, self._link = ExitStack(), Control()
+        self._jobs: list[Job] = []  # that have not ended
+        self._stack, self._visit = ExitStack(), ExitStack()
         self._built_for: Nominal | None = None
 
     def submit(self, job: Job) -> None:
-        self._controls.append(job.control)
+        self._jobs.append(job)
         self._thread.submit(self._run, job)
 
     def brake(self) -> Callable[[], None]:
         """What stops the present jobs and turns outputs off. It may block its caller."""
-        controls = [*self._controls, self._link]
+        controls = [self.link, *(job.control for job in self._jobs.copy())]
 
         def stop() -> None:
             for control in controls:
@@ -110,51 +132,111 @@ class Worker:
         self._thread.submit(self.release)
         self._thread.shutdown()
 
-    def bench(self, rig: str, nominal: Nominal) -> Bench:
-        """For a job: the open rig. It is reopened if its file or simulated loop has changed."""
-        same = nominal == self._built_for
-        bench = self.opened if rig == self.held and not self._link.stopped else None
-        if bench and (RigSettings.read(bench.path) == bench.settings if bench.path else same):
+    def bench(self, rig: RigName, nominal: Nominal) -> Bench:
+        """For a job: the open rig. It is reopened if its wiring or simulated loop has changed."""
+        if rig.is_preset and self.held and self.held.is_file:  # a dry run, beside a warm laser
+            link = Control([self._listener, self.watcher(rig)])
+            return self._visit.enter_context(connect(rig, nominal, link))
+        bench = self.opened if rig == self.held and not self.link.stopped else None
+        if bench and (self._revise(bench) if rig.is_file else nominal == self._built_for):
+            self.connected |= self._jobs[0].keep_on
             return bench
+        connected = bool(bench and self.connected) or self._jobs[0].keep_on
         self.release()
-        self._link = Control([self._listener, self.watcher(rig)])
-        bench = self._stack.enter_context(connect(rig, nominal, self._link))
-        self.opened, self._built_for, self.held = bench, nominal, rig
+        self.link = Control([self._listener, self._watch_held])
+        self.held = rig
+        bench = self._stack.enter_context(connect(rig, nominal, self.link))
+        self.opened, self._built_for, self.connected = bench, nominal, connected
         self._listener(Connected(rig, bench.capacity, bench.settings.loop))
         self._listener(Switched(rig, bool(bench.retry(bench.left_on))))
         return bench
 
+    def light(self, control: Control) -> None:
+        """For a job: bring the open rig's laser and bias to their set points."""
+        bench = self.opened
+        assert bench
+        with bench.attached(control):
+            if bench.laser is not None:
+                bench.set_laser(bench.laser)
+            if bench.bias is not None:
+                bench.set_bias(bench.bias)
+
+    def reset(self, control: Control) -> None:
+        """For a job: go to the rig's own set points, without turning off."""
+        if not (bench := self.opened) or (bench.path and not self._revise(bench)):
+            self.release()
+            return
+        moved, before = self.moved(), (bench.bias, bench.laser)
+        self._set_points(bench)
+        if moved and before != (bench.bias, bench.laser):
+            self._listener(Notice(f"You last set {moved}. The rig's values apply again."))
+        self.by_hand = {}
+        self.light(control)
+
+    def rename(self, rig: RigName) -> None:
+        """While there is no job: the open rig has been saved as this file."""
+        if self.opened:
+            self.held, self.opened.name, self.opened.path = rig, rig, Path(rig)
+
     def release(self) -> None:
         """For a job: turn the open rig off, and let go of it."""
-        rig, self.opened = self.held, None
+        bench, self.opened, self.connected = self.opened, None, False
         if self.by_hand:  # an hour's aligning must not be lost
             self._listener(Notice(f"You last set {self.moved()}. The rig's values apply again."))
             self.by_hand = {}
         try:
             self._stack.close()
-            if rig:
-                self._listener(Switched(rig, False))
+            if bench and self.held:
+                self._listener(Switched(self.held, False))
         finally:
             self.held = None
 
     def moved(self) -> str:
         return " and ".join(f"the {name} at {text}" for name, text in self.by_hand.copy().items())
 
-    def watcher(self, rig: str) -> Listener:
+    def watcher(self, rig: RigName) -> Listener:
         """Tells the window whose outputs have changed."""
         return lambda e: self._listener(Switched(rig, e.on)) if isinstance(e, Outputs) else None
+
+    def _watch_held(self, event: Event) -> None:
+        if self.held:
+            self.watcher(self.held)(event)
+
+    def _revise(self, bench: Bench) -> bool:
+        """Take over what the rig's file now says, if that needs no new connection."""
+        assert bench.path
+        if not carries_over(bench.settings, settings := RigSettings.read(bench.path)):
+            return False
+        bench.settings = settings
+        if not self.by_hand:
+            self._set_points(bench)
+        return True
+
+    def _set_points(self, bench: Bench) -> None:
+        if (bias := bench.settings.bias) and bench.bias is not None:
+            bench.bias = bias.start
+        if (laser := bench.settings.laser) and bench.laser is not None:
+            bench.laser = laser.current
 
     def _run(self, job: Job) -> None:
         result = error = None
         try:
             try:
-                result = job.work(job.control)
-            except BaseException:
-                self.release()
+                with self._visit:
+                    result = job.work(job.control)
+            except BaseException as cause:
+                self.connected &= _is_harmless(cause, job.rig == self.held)
                 raise
-            if job.control.stopped or not job.keep_on:
-                self.release()
+            finally:
+                if job.control.stopped or self.link.stopped or not self.connected:
+                    self.release()
         except Exception as caught:
             error = caught
-        self._controls.remove(job.control)
+        self._jobs.remove(job)
         self._listener(Ended(job, result, error))
+
+
+def _is_harmless(error: BaseException, on_held_rig: bool) -> bool:
+    """A mistake in a recipe is no reason to cool the laser. A fault of the rig or of ours is."""
+    fault = isinstance(error, RigError | Stopped) and not isinstance(error, LimitError)
+    return isinstance(error, LabFitError) and not (fault and on_held_rig)

@@ -1,0 +1,158 @@
+"""The work in hand: jobs on the rig's thread, errands on another, and the rig that is held."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Literal
+
+from PyQt6.QtCore import QObject, QTimer, pyqtSignal
+
+from labfit.app.state.messages import sentence
+from labfit.app.state.preferences import Preferences
+from labfit.app.state.worker import Connected, Ended, Inbox, Job, Switched, Worker
+from labfit.errors import LabFitError, Stopped
+from labfit.events import Control, Notice
+from labfit.rig.names import RigName
+
+TICK_MS = 50  # Python also needs this tick to notice a signal
+OutputState = Literal["off", "on", "unknown", "unsure"]
+
+
+class Activity(QObject):
+    happened = pyqtSignal(object)  # each Event, on the window's thread
+    changed = pyqtSignal()  # anything that decides what an operator may do
+    complained = pyqtSignal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.preferences, self.inbox = Preferences(), Inbox()
+        self.worker = Worker("rig", self.inbox.put)
+        # Files and previews have their own thread, so that they need not wait for a night's run.
+        self._desk = Worker("desk", self.inbox.put)
+        self.jobs: list[Job] = []
+        self.errands = 0
+        self.paused = False
+        self.outputs: dict[RigName, OutputState] = {}
+        self.capacities: dict[RigName, int] = {}
+        self._used = time.monotonic()  # when a job last had the rig that is held
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._deliver)
+        self._timer.timeout.connect(self._mind_idle_time)
+        self._timer.start(TICK_MS)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.jobs)
+
+    @property
+    def held_is_idle(self) -> bool:
+        """Whether a rig is connected that no job is using."""
+        return self.worker.connected and all(job.rig != self.worker.held for job in self.jobs)
+
+    def require_idle(self) -> None:
+        if self.busy:
+            raise LabFitError(f"LabFit is busy: {self.jobs[0].title}. Wait, or press STOP.")
+
+    def submit(self, job: Job) -> None:
+        self.jobs.append(job)
+        self.worker.submit(job)
+        self.changed.emit()
+
+    def errand(
+        self,
+        work: Callable[[], Any],
+        done: Callable[[Any], None],
+        failed: Callable[[Exception], None] | None = None,
+    ) -> None:
+        """Work that touches no instrument."""
+        self.errands += 1
+        self._desk.submit(Job("", lambda _: work(), Control(), done, failed))
+
+    def pause(self, paused: bool) -> None:
+        for job in self.jobs:
+            (job.control.pause if paused else job.control.proceed)()
+        self.paused = paused
+        self.changed.emit()
+
+    def disconnect_rig(self) -> None:
+        """Turn the held rig off and let go of it. Work that does not use it goes on."""
+        if not self.worker.held:
+            return
+        self.worker.connected = False
+        if self.busy:  # the rig's thread lets go when its job ends
+            threading.Thread(target=self.worker.link.stop, name="disconnect").start()
+            self.changed.emit()
+        else:
+            self.submit(Job("Turning off", lambda _: None, Control()))
+
+    def close(self) -> None:
+        """Returns once the outputs are off and every file is closed."""
+        self._timer.stop()
+        self.worker.brake()()
+        self.worker.close()
+        self._desk.close()
+
+    def log(self, text: str, warning: bool = False) -> None:
+        self.happened.emit(Notice(text, warning))
+
+    def complain(self, error: BaseException) -> None:
+        if isinstance(error, Stopped):
+            self.log(str(error))
+            return
+        self.log(text := sentence(error), warning=True)
+        self.complained.emit(text)
+        if not (isinstance(error, LabFitError) or self.busy):
+            self.disconnect_rig()
+
+    def clear_complaint(self) -> None:
+        """The operator has moved on. A warning that an output may be on must stay."""
+        if "unsure" not in self.outputs.values():
+            self.complained.emit("")
+
+    def guarded(self, slot: Callable[..., object], *arguments: object) -> None:
+        try:
+            slot(*arguments)
+        except Exception as error:
+            self.complain(error)
+
+    def _mind_idle_time(self) -> None:
+        minutes = self.preferences.idle_minutes
+        if not self.held_is_idle:
+            self._used = time.monotonic()
+        elif time.monotonic() > self._used + 60 * minutes:
+            self.log(f"The rig was idle for {minutes:g} min, so LabFit is turning it off.", True)
+            self.disconnect_rig()
+
+    def _deliver(self) -> None:
+        for event in self.inbox.take():
+            if isinstance(event, Switched):
+                self.outputs[event.rig] = "on" if event.on else "off"
+                self.changed.emit()
+            elif isinstance(event, Connected):
+                self.capacities[event.rig] = event.capacity
+            elif isinstance(event, Ended):
+                self._end(event)
+            self.happened.emit(event)
+
+    def _end(self, ended: Ended) -> None:
+        job = ended.job
+        if job in self.jobs:
+            self.jobs.remove(job)
+            self.paused = False
+            if job.rig == self.worker.held:  # it may have been shorter than a tick
+                self._used = time.monotonic()
+            for rig, state in self.outputs.items():
+                if state == "on" and rig != self.worker.held and not self.busy:
+                    self.outputs[rig] = "unsure"
+        else:
+            self.errands -= 1
+        if ended.error:
+            self.guarded(job.failed or self.complain, ended.error)
+        else:
+            if job.done:
+                self.guarded(job.done, ended.result)
+            for then in job.afterwards:
+                self.guarded(then)
+        if not (self.busy or self.worker.connected):  # it was disconnected as the job ended
+            self.disconnect_rig()
+        self.changed.emit()
