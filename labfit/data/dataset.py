@@ -1,7 +1,7 @@
 """A data set, ready to train on."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,9 +52,26 @@ class Split:
 
     inputs: Values  # (examples, steps, inputs)
     targets: Values  # (examples, scored steps, outputs)
+    _: KW_ONLY
+    groups: NDArray[np.intp] | None = None  # examples of one number must stay in one fold
+    # These are shaped like the targets, and are in the data's own units. A user's series has the
+    # `last` value known at each step. If it has a trend, targets count from `level` in `unit`s.
+    last: NDArray[np.float64] | None = None
+    level: NDArray[np.float64] | None = None
+    unit: NDArray[np.float64] | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    def __getitem__(self, examples: slice | NDArray[Any]) -> "Split":
+        parts = {field.name: getattr(self, field.name) for field in fields(Split)}
+        return Split(**{name: part[examples] for name, part in parts.items() if part is not None})
+
+    def with_trend(self, unscaled: NDArray[Any]) -> NDArray[Any]:
+        """Outputs or targets for these examples, with a series' trend put back."""
+        if self.level is None or self.unit is None:
+            return unscaled
+        return np.asarray(self.level + self.unit * unscaled)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ ONLY_FOR = {
     "target": ("table", "series", "signals"),
     "columns": ("table", "series", "signals"),
     "task": ("table",),
+    "horizon": ("santafe", "series"),
     "spectrum": ("signals",),
     "test": ("digits", "narma10", "antiderivative", "table", "series", "signals"),
     "samples": SIGNALS,
@@ -65,6 +66,8 @@ class DataSettings(Settings):
     """Examples held out for the final score: a count, or below 1 a share of all."""
     seed: int = Field(0, ge=0)
     """Seeds the splits and generated data. The run's own seed never changes them."""
+    horizon: int | None = Field(None, ge=1, le=10_000)
+    """How many steps ahead a series is forecast. Left out, one."""
     washout: int = Field(20, ge=0, le=10_000)
     """Steps of a series that are played before a window, and not scored."""
     window: int = Field(30, ge=1, le=10_000)

@@ -67,8 +67,9 @@ def series(settings: DataSettings, known: Schema | None) -> RawData:
         schema = _schema(sheet, inputs, target).model_copy(update={"task": "forecast"})
     values, targets = columns.encode(sheet, schema.columns), sheet.matrix([target])
     schema = schema.model_copy(update={"checksum": checksum([values, targets])})
-    split = partial(split_in_order, settings, len(values) - 1, test=0.2, validation=0.15)
-    return RawData(schema, values[:-1], targets[1:], split, "columns")
+    ahead = settings.horizon or 1
+    split = partial(split_in_order, settings, len(targets[ahead:]), test=0.2, validation=0.15)
+    return RawData(schema, values[:-ahead], targets[ahead:], split, "columns")
 
 
 def santafe(settings: DataSettings, known: Schema | None) -> RawData:
@@ -82,8 +83,9 @@ def santafe(settings: DataSettings, known: Schema | None) -> RawData:
         )
     names = ("intensity",)
     schema = Schema(task="forecast", inputs=1, outputs=1, input_names=names, output_names=names)
-    split = partial(split_in_order, settings, 4999, test=1000, validation=500)
-    return RawData(schema, values[:-1], values[1:], split, "columns")
+    ahead = settings.horizon or 1
+    split = partial(split_in_order, settings, len(values[ahead:]), test=1000, validation=500)
+    return RawData(schema, values[:-ahead], values[ahead:], split, "columns")
 
 
 def raw_inputs(path: Path, schema: Schema) -> Array:
