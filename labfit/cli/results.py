@@ -47,7 +47,7 @@ def signals(
 
 def score(
     run: RunFile,
-    trace: Annotated[Path, typer.Argument(help="The oscilloscope's CSV file, or an NPZ file.")],
+    trace: Annotated[Path, typer.Argument(help="The oscilloscope's file, or an NPZ file.")],
     rig: RigFile = None,
     examples: Examples = None,
     data: Data = None,
@@ -63,8 +63,9 @@ def report(
     out: Annotated[Path, typer.Option(metavar="OUT.pdf", help="The new file to write.")],
     data: Data = None,
     baselines: Annotated[
-        bool, typer.Option(help="Train a linear model and the network without feedback.")
-    ] = True,
+        bool | None,
+        typer.Option(help="Also train the network without feedback. Default: only if quick."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a PDF report."""

@@ -32,12 +32,13 @@ def write_report(
     out: File,
     *,
     data: File | None = None,
-    baselines: bool = True,
+    baselines: bool | None = None,
     control: Control | None = None,
 ) -> int:
     """Write a PDF file, and return its number of pages.
 
-    The `baselines` are trained now, from each run's data; `data` says where those have moved.
+    With `baselines`, the network without feedback is trained now, from each run's data; by
+    default only if that takes a few seconds. `data` says where those data have moved.
     """
     out = check_new(out, ".pdf")
     control = control or Control()

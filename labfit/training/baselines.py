@@ -1,112 +1,122 @@
-"""What the task allows without the optics: a linear model, and the network without feedback."""
+"""What a score is worth: its uncertainty, and what the task allows without the optics."""
 
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from labfit.data.dataset import Dataset, Split
+from labfit.data.dataset import Dataset, Schema, Split
 from labfit.events import Control, Event, Progress
 from labfit.model.signals import Array
-from labfit.network.losses import cross_entropy
-from labfit.training.learner import metric_of, score_of, unscaled
+from labfit.training.events import Metric, Result
+from labfit.training.learner import metric_of, outputs_of, score_of, unscaled
+from labfit.training.linear import fit_linear
 from labfit.training.plant import open_plant
 from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, phases_of
 
-MAX_LAGS, MAX_FEATURES, MAX_VALUES = 50, 1000, 10_000_000
-CLEAR = 1000  # validation examples that are enough to tell when a penalty has become too weak
-RIDGES = (1, 1e-1, 1e-2, 1e-3, 1e-5, 1e-8)  # penalties for each example
-CURVATURE = 0.01  # typical of the cross-entropy near its minimum; only the speed depends on it
-BLOCK_VALUES = 200_000  # stay in the cache between the forward and the backward product
+Baseline = tuple[float, str]  # its score, and what it is in words
+UNEVEN = 1.5  # the ratio of the largest class to the smallest
+CLEAR_LEAD = 2  # standard errors
+STRETCHES = 20  # of a series, whose errors are taken as independent
 
 
-def lags_of(dataset: Dataset) -> int:
-    """How many steps of a sequence the linear model sees."""
-    _, steps, inputs = dataset.train.inputs.shape
-    return int(max(min(steps, MAX_LAGS, MAX_FEATURES // inputs), 1))
+def judged(
+    result: Result, schema: Schema, test: Split, outputs: Array, linear: Baseline | None
+) -> Result:
+    """The result with its uncertainty and baselines. `outputs` are the network's on `test`."""
+    rivals = {"trivial": trivial_baseline(schema, test)} | ({"linear": linear} if linear else {})
+    targets = unscaled(schema, test.targets)
+    counted = ~np.isnan(targets[..., 0])
+    outputs, targets = outputs[counted], targets[counted]
+    error = standard_error(result.metric, outputs, targets, _clusters(schema, test)[counted])
+    return replace(
+        result,
+        examples=len(targets),
+        standard_error=error,
+        balanced_accuracy=_balanced(outputs, targets) if result.metric == "accuracy" else None,
+        baselines={"trivial": rivals["trivial"][0], "linear": linear[0] if linear else None},
+        baseline_methods={name: method for name, (_, method) in rivals.items()},
+        verdict=verdict(result.metric, result.score, error, list(rivals.values())),
+    )
 
 
-def linear_score(dataset: Dataset, control: Control) -> float:
-    """Logistic or ridge regression, with the penalty that the validation split prefers."""
-    schema, metric, lags = dataset.schema, metric_of(dataset.schema), lags_of(dataset)
-    splits = (_thinned(dataset.train, lags), dataset.validation, dataset.test)
-    train, validation, test = (_rows(split, lags) for split in splits)
-    fit, penalties = (_logistic, (100, 10, 1, 0.1)) if metric == "accuracy" else (_ridge, RIDGES)
-
-    def score(weights: tuple[Array, Array], rows: tuple[Array, Array]) -> float:
-        outputs = unscaled(schema, rows[0] @ weights[0].T + weights[1])
-        return score_of(metric, outputs, unscaled(schema, rows[1]), schema.output_scale)
-
-    sign, least, title = -1 if metric == "accuracy" else 1, np.inf, "Fitting a linear model"
-    control.emit(Progress(title, 0, len(penalties)))
-    for done, weights in enumerate(fit(*train, penalties), 1):
-        control.check()
-        if (error := sign * score(weights, validation)) < least or done == 1:
-            least, best = error, weights
-        elif fit is _logistic and len(dataset.validation) >= CLEAR and error > least:
-            break
-        control.emit(Progress(title, done, len(penalties)))
-    control.emit(Progress(title, len(penalties), len(penalties)))
-    return score(best, test)
+def verdict(metric: Metric, score: float, error: float | None, rivals: list[Baseline]) -> str:
+    sign = 1 if metric == "accuracy" else -1
+    leads = {method: sign * (score - other) for other, method in rivals}
+    if unbeaten := [method for method, lead in leads.items() if not lead > 0]:
+        return f"The network is no better than {', or than '.join(unbeaten)}."
+    least = np.inf if error is None else CLEAR_LEAD * error
+    if close := [method for method, lead in leads.items() if lead < least]:
+        return (
+            f"The network's lead over {', and over '.join(close)} is within two standard "
+            "errors, so it may be chance."
+        )
+    return f"The network is better than {', and than '.join(leads)}."
 
 
-def _thinned(train: Split, lags: int) -> Split:
-    """A series has a window from every step. Far fewer of them still score every step."""
-    count, scored, _ = train.targets.shape
-    every = min(scored, count * scored * lags * train.inputs.shape[2] // MAX_VALUES + 1)
-    return Split(train.inputs[::every], train.targets[::every])
+def trivial_baseline(schema: Schema, test: Split) -> Baseline:
+    """The best constant answer on these examples or, if that is better, a series' last value."""
+    metric, targets = metric_of(schema), unscaled(schema, test.targets)
+    mean = np.nanmean(targets, axis=(0, 1))
+    answers = {"always answering the mean": np.broadcast_to(mean, targets.shape)}
+    if metric == "accuracy":
+        names = schema.output_names or range(schema.outputs)
+        return float(mean.max()), f"always answering “{names[int(mean.argmax())]}”"
+    if schema.task == "forecast" and set(schema.output_names or "?") <= set(schema.input_names):
+        inputs = test.inputs[:, -targets.shape[1] :] * schema.input_scale + schema.input_shift
+        own = [schema.input_names.index(name) for name in schema.output_names]
+        answers["repeating the last value"] = inputs[..., own]
+    return min(
+        (score_of(metric, outputs, targets, schema.output_scale), method)
+        for method, outputs in answers.items()
+    )
 
 
-def _rows(split: Split, lags: int) -> tuple[Array, Array]:
-    """A row for each scored step, of its inputs and those before it."""
-    scored, inputs = split.targets.shape[1], split.inputs
-    if lags > 1:
-        inputs = np.pad(inputs, ((0, 0), (lags - 1, 0), (0, 0)))
-    windows = np.lib.stride_tricks.sliding_window_view(inputs, lags, axis=1)[:, -scored:]
-    counted = ~np.isnan(split.targets[..., 0])
-    return windows[counted].reshape(counted.sum(), -1), split.targets[counted]
+def linear_baseline(dataset: Dataset, control: Control) -> Baseline:
+    schema, test = dataset.schema, dataset.test
+    control.emit(Progress("Fitting a linear model", 0, 1))
+    model = fit_linear(dataset, control)
+    outputs, targets = outputs_of(schema, model.activations(test)), unscaled(schema, test.targets)
+    control.emit(Progress("Fitting a linear model", 1, 1))
+    return score_of(metric_of(schema), outputs, targets, schema.output_scale), model.name
 
 
-def _ridge(x: Array, y: Array, penalties: Any) -> Iterator[tuple[Array, Array]]:
-    from sklearn.linear_model import Ridge
+def standard_error(metric: Metric, outputs: Array, targets: Array, clusters: Array) -> float | None:
+    """By how much the score would scatter over test splits of this size. Rows of one cluster
+    count as one draw. The arrays have a row for each scored step.
+    """
+    if metric == "accuracy":
+        losses = (outputs.argmax(1) == targets.argmax(1)).astype(float)
+    else:
+        losses = (outputs - targets).astype(float) ** 2
+        if metric == "nmse" and np.ptp(targets, axis=0).all():
+            # The variance that divides it is drawn from the same examples.
+            spread = (targets - targets.mean(0)) ** 2
+            losses = (losses - losses.mean(0) * spread / spread.mean(0)) / spread.mean(0)
+        losses = losses.mean(1)
+    sums = np.bincount(np.unique(clusters, return_inverse=True)[1], losses - losses.mean())
+    if len(sums) < 2:
+        return None
+    error = float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(losses))
+    # No mistake among n examples does not show that there will be none.
+    return max(error, 1 / len(losses)) if metric == "accuracy" else error
 
-    for penalty in penalties:
-        model = Ridge(penalty * len(x)).fit(x.astype(float), y)
-        yield np.atleast_2d(model.coef_), model.intercept_
+
+def _clusters(schema: Schema, test: Split) -> Array:
+    """A number for each scored step. Neighbours in a series err together, as do equal rows."""
+    count, scored, _ = test.targets.shape
+    if schema.task == "forecast" or scored > 1:
+        steps = np.count_nonzero(~np.isnan(test.targets[..., 0]))
+        return np.arange(count * scored).reshape(count, scored) * STRETCHES // steps
+    return np.array([[hash(row.tobytes())] for row in test.inputs])
 
 
-def _logistic(x: Array, y: Array, penalties: Any) -> Iterator[tuple[Array, Array]]:
-    """By L-BFGS on whitened inputs, which needs a fraction of the passes over correlated ones."""
-    from scipy import optimize, sparse
-
-    x = np.column_stack([x, np.ones(len(x), x.dtype)])
-    features, rows = x.shape[1], max(BLOCK_VALUES // x.shape[1], 16)
-    powers, axes = np.full(features, len(x)), sparse.identity(features)
-    if features <= MAX_FEATURES:
-        powers, axes = np.linalg.eigh((x.T @ x).astype(float))
-
-    def loss(step: Array, start: Array, scales: Array, penalty: float) -> tuple[float, Array]:
-        weights = start + axes @ (scales * step.reshape(start.shape))
-        gradient, single = penalty * weights, weights.astype(x.dtype)
-        gradient[-1] = 0  # the biases are free
-        total = float(np.vdot(gradient, weights)) / 2
-        for at in range(0, len(x), rows):
-            block = x[at : at + rows]
-            mean, errors = cross_entropy((block @ single).T.copy(), y[at : at + rows].T)
-            total += len(block) * mean
-            gradient += len(block) * (errors @ block).T
-        return total, (scales * (axes.T @ gradient)).ravel()
-
-    # With many examples, the last per mille of the loss takes half the time and gains no accuracy.
-    options = {"ftol": 3e-4 if len(x) > 10_000 else 1e-7, "maxiter": 100}
-    weights = np.zeros((features, y.shape[1]))
-    for penalty in penalties:
-        scales = (CURVATURE * np.abs(powers[:, None]) + penalty) ** -0.5
-        given = np.zeros(weights.size), (weights, scales, penalty)
-        step = optimize.minimize(loss, *given, "L-BFGS-B", jac=True, options=options).x
-        weights = weights + axes @ (scales * step.reshape(weights.shape))
-        yield weights[:-1].T, weights[-1]
+def _balanced(outputs: Array, targets: Array) -> float | None:
+    """The mean of each class's accuracy, if the classes are uneven."""
+    labels = targets.argmax(1)
+    sizes, right = np.bincount(labels), np.bincount(labels, outputs.argmax(1) == labels)
+    sizes, right = sizes[sizes > 0], right[sizes > 0]
+    return float(np.mean(right / sizes)) if sizes.max() >= UNEVEN * sizes.min() else None
 
 
 def without_feedback(recipe: Recipe) -> Recipe:

@@ -1,6 +1,6 @@
 """What a run tells its listeners: the terminal, the window and the recorder."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,8 +14,12 @@ Stage = Literal["pretraining", "training"]
 Metric = Literal["accuracy", "nmse", "mse"]
 
 
+def figure(metric: Metric, score: float) -> str:
+    return f"{score:.2%}" if metric == "accuracy" else f"{score:.3g}"
+
+
 def describe(metric: Metric, score: float) -> str:
-    return f"accuracy {score:.2%}" if metric == "accuracy" else f"{metric.upper()} {score:.3g}"
+    return f"{metric if metric == 'accuracy' else metric.upper()} {figure(metric, score)}"
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,40 @@ class Result:
     parameters: int
     seconds: float
     examples_per_second: float
+    # What the score is worth. Runs of version 0.1 recorded none of this.
+    examples: int = 0  # in the test split; for a series, its steps
+    standard_error: float | None = None
+    balanced_accuracy: float | None = None  # only if the classes are uneven
+    baselines: dict[str, float | None] = field(default_factory=dict)  # "trivial" and "linear"
+    baseline_methods: dict[str, str] = field(default_factory=dict)  # what each is, in words
+    verdict: str = ""
+
+    @classmethod
+    def from_json(cls, figures: dict[str, Any], metric: str) -> "Result":
+        values = figures | {"run": figures["run"] and Path(figures["run"]), "metric": metric}
+        values["score"] = values.pop(f"test_{metric}")
+        return cls(**values)
+
+    def uncertainty(self) -> str:
+        """In sentences, with the balanced accuracy where that says more than the score."""
+        if self.standard_error is None:
+            return ""
+        error = figure(self.metric, self.standard_error)
+        text = f"The standard error is {error}, from {self.examples:,} test examples."
+        if self.balanced_accuracy is not None:
+            text += (
+                " The classes are uneven: the balanced accuracy, which weighs them equally, is "
+                f"{self.balanced_accuracy:.2%}."
+            )
+        return text
+
+    def comparison(self) -> str:
+        scores = [
+            f"{figure(self.metric, score)} by {self.baseline_methods[name]}"
+            for name, score in self.baselines.items()
+            if score is not None
+        ]
+        return f"Baselines: {', and '.join(scores)}." if scores else ""
 
     def __str__(self) -> str:
         where = f"{self.rig} (simulated)" if self.simulated else self.rig
@@ -85,11 +123,12 @@ class Result:
             f" Shots: {self.calibration_shots} to calibrate, {self.training_shots} to train, "
             f"{self.evaluation_shots} to evaluate."
         )
-        return (
+        first = (
             f"Test {describe(self.metric, self.score)} on {where}."
             + (shots if self.evaluation_shots else "")
             + (f" Run file: {self.run}" if self.run else "")
         )
+        return "\n".join(filter(None, (first, self.uncertainty(), self.comparison(), self.verdict)))
 
     def as_json(self) -> dict[str, Any]:
         values = asdict(self) | {"run": self.run and str(self.run)}

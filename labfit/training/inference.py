@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from labfit.data.dataset import Schema
+from labfit.data.dataset import Schema, Split
 from labfit.data.load import load, load_test, read_inputs
+from labfit.data.settings import DataSettings
 from labfit.data.signals.waveforms import signal_files
 from labfit.data.tables.windows import tiled
 from labfit.data.write import write_csv
@@ -18,6 +20,7 @@ from labfit.model.signals import Array
 from labfit.network.conversions import weight_matrices
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
+from labfit.training.baselines import Baseline, judged, linear_baseline
 from labfit.training.events import Result
 from labfit.training.learner import metric_of, outputs_of
 from labfit.training.plant import open_plant, refuse_overridden
@@ -45,10 +48,30 @@ def evaluate(
         refuse_overridden(changes or {}, plant.name)
         network = trained.on(plant, schema, calibration, data)
         ready = time.perf_counter()
-        score = plant.assess(network, schema, test, "Testing")[1]
+        _, score, outputs, _ = plant.assess(network, schema, test, "Testing")
         speed = len(test) / (time.perf_counter() - ready)
     path, metric = trained.run.path, metric_of(schema)
-    return result_of(path, plant, network, metric, score, plant.shots, began, speed)
+    linear = _linear(trained, settings, test, control)
+    result = result_of(path, plant, network, metric, score, plant.shots, began, speed)
+    return judged(result, schema, test, outputs, linear)
+
+
+def _linear(
+    trained: Trained, settings: DataSettings, test: Split, control: Control
+) -> Baseline | None:
+    """As the run stored it or, for other test data, fitted again on the run's training data."""
+    recorded, stored = Trained(trained.run.path).recipe.data, trained.run.result or {}
+    if settings == recorded and stored.get("baselines"):
+        return stored["baselines"]["linear"], stored["baseline_methods"]["linear"]
+    gone = recorded.path and not recorded.path.exists()
+    try:
+        dataset = trained.training_data(settings.path if gone else recorded.path)
+        if dataset.train.inputs.shape[2] != test.inputs.shape[2]:
+            raise LabFitError("They have another number of samples.")
+    except LabFitError as cause:
+        control.emit(Notice(f"The linear baseline needs the training data. {cause}"))
+        return None
+    return linear_baseline(replace(dataset, test=test), control)
 
 
 def predict(

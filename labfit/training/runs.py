@@ -25,6 +25,7 @@ from labfit.rig.errors import RigError
 from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import as_typed
+from labfit.training.baselines import judged, linear_baseline
 from labfit.training.budget import budget_of
 from labfit.training.events import Finished, Result, Started
 from labfit.training.plant import Plant, open_plant, overridden
@@ -106,9 +107,7 @@ def resume(
     path, recipe = trained.run.path, trained.recipe.with_data(data)
     if figures := trained.run.result:
         control.emit(Notice(f"{path} is finished. There is nothing to resume."))
-        metric = trained.run.header.metric
-        figures.update(run=path, metric=metric, score=figures.pop(f"test_{metric}"))
-        return Result(**figures)
+        return Result.from_json(figures, trained.run.header.metric)
     dataset = trained.training_data(data)
     header = trained.run.header
     with open_plant(recipe, rig or header.rig, control) as plant:
@@ -162,6 +161,7 @@ def _carry_out(
         trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))
         plant.serve(network)
         _, score, outputs, targets = plant.assess(network, dataset.schema, dataset.test, "Testing")
+        linear = linear_baseline(dataset, plant.control)
     except (Stopped, RigError, KeyboardInterrupt):
         if path:
             text = f"The run so far is kept. To go on: {Remedy.RESUME.format(path)}"
@@ -169,6 +169,7 @@ def _carry_out(
         raise
     speed, shots = trainer.examples_per_second, shots + plant.shots
     result = result_of(path, plant, network, trainer.metric, score, shots, began, speed)
+    result = judged(result, dataset.schema, dataset.test, outputs, linear)
     plant.control.emit(Finished(result, outputs, targets))
     return result
 

@@ -4,12 +4,10 @@ import pytest
 from pypdf import PdfReader
 
 import labfit
-from labfit.data.dataset import Dataset, Schema, Split
-from labfit.data.load import load
 from labfit.errors import Stopped
 from labfit.events import Control, Progress
-from labfit.training import baselines
-from labfit.training.baselines import linear_score, model_score, without_feedback
+from labfit.report import contribution
+from labfit.training.baselines import model_score, without_feedback
 from labfit.training.trained import Trained
 
 LABELS = ["$5 to $10", r"_a$\frac{$"]
@@ -35,7 +33,7 @@ def own_table(tmp_path):
 
 def test_a_simulated_run_has_every_part_and_says_so_on_every_page(trained, tmp_path):
     run = labfit.Run(trained("digits", "sim:bench:5"))
-    pages = pages_of(run.path, tmp_path)
+    pages = pages_of(run.path, tmp_path, baselines=True)
     assert all("SIMULATED" in page for page in pages)
     text = " ".join(pages)
     for part in (
@@ -81,11 +79,11 @@ def test_a_baseline_is_trained_once_for_each_recipe(own_table, tmp_path):
     def report(name, run):
         events = []
         (folder := tmp_path / name).mkdir()
-        pages = pages_of(run, folder, control=Control([events.append]))
+        pages = pages_of(run, folder, baselines=True, control=Control([events.append]))
         return pages, {event.stage for event in events} - {"Writing the report"}
 
     pages, stages = report("first", own_table)
-    assert stages == {"Training without feedback", "Fitting a linear model"}
+    assert stages == {"Training without feedback"}
     assert report("second", own_table) == (pages, set())
     options = {"data": tmp_path / "table.csv", "changes": {"training.steps": 20}}
     other = labfit.train("table", "model", out=tmp_path / "other.h5", **options).run
@@ -95,9 +93,19 @@ def test_a_baseline_is_trained_once_for_each_recipe(own_table, tmp_path):
 def test_missing_data_are_named_and_moved_data_are_used(own_table, tmp_path):
     (moved := tmp_path / "moved").mkdir()
     (tmp_path / "table.csv").rename(moved / "table.csv")
-    text = " ".join(pages_of(own_table, tmp_path))
-    assert "A comparison is missing" in text and "Linear model" not in text
-    assert "Linear model" in " ".join(pages_of(own_table, moved, data=moved / "table.csv"))
+    text = " ".join(pages_of(own_table, tmp_path, baselines=True))
+    assert "A comparison is missing" in text and "Without feedback" not in text
+    assert "Linear model" in text  # which the run has stored
+    pages = pages_of(own_table, moved, data=moved / "table.csv", baselines=True)
+    assert "Without feedback" in " ".join(pages)
+
+
+def test_a_report_trains_nothing_slow_unless_asked(own_table, tmp_path, monkeypatch):
+    monkeypatch.setattr(contribution, "QUICK", 0)
+    events = []
+    text = " ".join(pages_of(own_table, tmp_path, control=Control([events.append])))
+    assert {event.stage for event in events} == {"Writing the report"}
+    assert "Linear model" in text and "Trivial answer" in text and "with --baselines" in text
 
 
 def test_a_stopped_run_and_one_without_a_loop(trained, tmp_path):
@@ -115,46 +123,6 @@ def test_a_stopped_report_leaves_no_file(trained, tmp_path):
     with pytest.raises(Stopped):
         labfit.write_report(trained("digits", "model"), tmp_path / "report.pdf", control=control)
     assert not list(tmp_path.glob("*.pdf"))
-
-
-def test_the_linear_model_remembers_but_does_not_multiply():
-    u = np.random.default_rng(0).normal(size=(90, 30, 1)).astype("f4")
-
-    def score(targets):
-        splits = (Split(u[i::3], targets[i::3, 10:]) for i in range(3))
-        schema = Schema(task="forecast", inputs=1, outputs=1)
-        return linear_score(Dataset(schema, *splits), Control())
-
-    assert score(np.roll(u, 7, axis=1) + 2) < 1e-6
-    assert score(np.roll(u, 7, axis=1) * u) > 0.9
-    assert score(np.roll(u, -1, axis=1)) > 0.9  # nor does it see the future
-
-
-@pytest.mark.parametrize("classes", [[0, 1], [0, 2], [0, 1, 2]])
-def test_the_linear_model_parts_what_a_line_can(classes):
-    labels = np.resize(classes, 60)
-    split = Split(labels.astype("f4")[:, None, None], np.eye(3, dtype="f4")[labels][:, None])
-    schema = Schema(task="classification", inputs=1, outputs=3)
-    assert linear_score(Dataset(schema, split, split, split), Control()) == 1
-
-
-@pytest.mark.parametrize("whitened", [1000, 0])
-def test_the_logistic_fit_is_that_of_scikit_learn(monkeypatch, whitened):
-    from sklearn.linear_model import LogisticRegression
-
-    monkeypatch.setattr(baselines, "MAX_FEATURES", whitened)
-    train = load(labfit.Recipe.find("digits").data).train
-    x, y = train.inputs[:, 0], train.targets[:, 0]
-    _, (weights, _) = baselines._logistic(x, y, (100, 10))
-    peer = LogisticRegression(C=1 / 10, tol=1e-8).fit(x.astype(float), y.argmax(1))
-    np.testing.assert_allclose(weights, peer.coef_, atol=0.01)
-
-
-def test_a_long_series_is_thinned_but_keeps_every_step():
-    train = load(labfit.Recipe.find("narma10").data).train
-    x, y = baselines._rows(baselines._thinned(train, 50), 50)
-    assert x.nbytes < 50e6
-    assert np.isin(train.targets[:-60, 0], y).all()
 
 
 def test_axes_of_a_quantity_that_barely_varies_have_short_labels(tmp_path):

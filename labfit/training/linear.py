@@ -1,0 +1,202 @@
+"""The linear baseline: ridge or logistic regression, tuned on the validation split.
+
+The tests hold both to scikit-learn's. Importing that takes as long as a short run, and its
+logistic regression takes a minute on a large image set, so the usual sizes are solved here.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from labfit.data.dataset import Dataset, Split
+from labfit.events import Control
+from labfit.model.signals import Array
+from labfit.network.losses import cross_entropy, squared_error
+
+Rows = tuple[Array, Array]  # inputs and targets, a row for each scored step
+
+WINDOWS = (1, 2, 3, 4, 6, 8, 11, 14, 17, 21, 26, 32, 40, 50, 64, 100)  # steps of a series
+RIDGES = np.logspace(3, -10, 27)  # penalties for each example
+PENALTIES = (1000, 100, 30, 10, 3, 1, 0.1, 0.01)  # of logistic regression, for all examples
+MAX_FEATURES = 1000  # whose covariance is still quick to diagonalise
+TUNING_ROWS = 12_000  # choose the logistic penalty as well as more would
+CURVATURE = 0.005  # typical of the cross-entropy near its minimum; only the speed depends on it
+BLOCK_VALUES = 200_000  # stay in the cache between the forward and the backward product
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    name: str
+    window: int  # how many steps it sees, the present one included
+    weights: Array  # (window × inputs + 1, outputs): the newest step first, and the biases last
+
+    def activations(self, split: Split) -> Array:
+        """(outputs, scored steps, examples), as a network gives them."""
+        rows = np.vstack([_apply(self.weights, x) for x, _ in _blocks(split, self.window)])
+        return rows.reshape(*split.targets.shape).T
+
+
+def fit_linear(dataset: Dataset, control: Control) -> LinearModel:
+    """The validation split chooses the window and the penalty, and then joins the final fit."""
+    train, validation = _each_step_once(dataset.train), dataset.validation
+    _, steps, inputs = train.inputs.shape
+    classes = dataset.schema.task == "classification"
+    is_series = dataset.schema.task == "forecast" or train.targets.shape[1] > 1
+    # A signal that is played a sample a step is seen whole.
+    window, weights = max(min(steps, MAX_FEATURES // 2 // inputs), 1) if is_series else steps, None
+    if window * inputs <= MAX_FEATURES and (is_series or not classes):
+        windows = sorted({min(each, window) for each in WINDOWS}) if is_series else [window]
+        window, weights = _ridge(train, validation, windows, control)
+    if classes or weights is None:
+        weights = _iterate(_rows(train, window), _rows(validation, window), classes, control)
+    seen = f" on the last {window} steps" if window > 1 else " on the last step"
+    name = f"{'logistic' if classes else 'ridge'} regression" + seen * is_series
+    return LinearModel(name, window, weights)
+
+
+def _each_step_once(train: Split) -> Split:
+    """A series has a window from every step. Far fewer of them still score every step."""
+    if (scored := train.targets.shape[1]) == 1:
+        return train
+    kept = np.union1d(np.arange(0, len(train), scored), [len(train) - 1])
+    return Split(train.inputs[kept], train.targets[kept])
+
+
+def _blocks(split: Split, window: int, values: int = BLOCK_VALUES) -> Iterator[Rows]:
+    """A row for each scored step, of its inputs and those before it, a few examples at a time."""
+    (_, steps, width), (_, scored, outputs) = split.inputs.shape, split.targets.shape
+    count = max(values // (scored * window * width), 16)
+    for at in range(0, len(split), count):
+        inputs = split.inputs[at : at + count]
+        if (missing := window + scored - 1 - steps) > 0:
+            inputs = np.pad(inputs, ((0, 0), (missing, 0), (0, 0)), mode="edge")
+        seen = sliding_window_view(inputs, window, axis=1)[:, -scored:, :, ::-1].swapaxes(2, 3)
+        yield seen.reshape(-1, window * width), split.targets[at : at + count].reshape(-1, outputs)
+
+
+def _counted(x: Array, y: Array) -> Rows:
+    padding = np.isnan(y[:, 0])
+    return (x[~padding], y[~padding]) if padding.any() else (x, y)
+
+
+def _rows(split: Split, window: int) -> Rows:
+    return _counted(*next(_blocks(split, window, 2**62)))
+
+
+def _apply(weights: Array, x: Array) -> Array:
+    return np.asarray(x @ weights[:-1] + weights[-1])
+
+
+def _moments(split: Split, window: int) -> Array:
+    """The sums of products of 1, the inputs and the targets."""
+    blocks = (_counted(x, y) for x, y in _blocks(split, window))
+    joined = (np.column_stack([np.ones(len(x)), x, y]) for x, y in blocks)
+    return np.asarray(sum(block.T @ block for block in joined))
+
+
+def _ridge(
+    train: Split, validation: Split, windows: list[int], control: Control
+) -> tuple[int, Array]:
+    """Every window and penalty, from one pass over the data."""
+    width, outputs = train.inputs.shape[2], train.targets.shape[2]
+    fitted, held = _moments(train, windows[-1]), _moments(validation, windows[-1])
+
+    def solutions(moments: Array, features: int, ridges: Iterable[float]) -> Iterator[Array]:
+        mean = moments[0] / moments[0, 0]
+        centred, x = moments / moments[0, 0] - np.outer(mean, mean), slice(1, features + 1)
+        powers, axes = np.linalg.eigh(centred[x, x])
+        overlaps = axes.T @ centred[x, -outputs:]
+        for ridge in ridges:
+            slopes = axes @ (overlaps / (np.abs(powers[:, None]) + ridge))
+            yield np.vstack([mean[-outputs:] - mean[x] @ slopes, slopes])
+
+    errors = {}
+    for window in windows:
+        control.check()
+        used = slice(window * width + 1)
+        for ridge, w in zip(RIDGES, solutions(fitted, window * width, RIDGES), strict=True):
+            errors[window, ridge] = np.vdot(w, held[used, used] @ w - 2 * held[used, -outputs:])
+    window, ridge = min(errors, key=errors.__getitem__)
+    share = fitted[0, 0] / (fitted[0, 0] + held[0, 0])  # more examples need no more penalty
+    (weights,) = solutions(fitted + held, window * width, [ridge * share])
+    return window, np.roll(weights, -1, axis=0)
+
+
+def _iterate(train: Rows, validation: Rows, classes: bool, control: Control) -> Array:
+    """Logistic regression; or ridge regression, if there are too many inputs to solve it."""
+    (x, y), outputs = train, train[1].shape[1]
+    if x.shape[1] > len(x) + len(validation[0]) <= MAX_FEATURES:
+        # The weights lie in the span of the examples, where the problem is smaller.
+        span = np.linalg.qr(np.vstack([x, validation[0]]).T)[0]
+        train, validation = ((inputs @ span, targets) for inputs, targets in (train, validation))
+        weights = _iterate(train, validation, classes, control)
+        return np.vstack([span @ weights[:-1], weights[-1]])
+    every = -(-len(x) // TUNING_ROWS)
+    sample = np.ascontiguousarray(x[::every]), y[::every]
+    descent = Descent.on(sample[0], classes, control)
+    weights = best = np.zeros((x.shape[1] + 1, outputs))
+    least, chosen = np.inf, 0.0
+    for penalty in PENALTIES if classes else len(x) * RIDGES[::2]:
+        weights = descent.solve([sample], weights, penalty)
+        loss = descent.loss(_apply(weights, validation[0]).T, validation[1].T)[0]
+        if loss < least:
+            least, best, chosen = loss, weights, penalty
+        elif loss > 1.01 * least:
+            break
+    return descent.solve([train, validation], best, chosen)
+
+
+@dataclass(frozen=True)
+class Descent:
+    """L-BFGS along the inputs' principal axes, which needs a fraction of the passes."""
+
+    powers: Array  # the inputs' mean square along each axis, with 1 for the biases
+    axes: Array | None
+    classes: bool
+    control: Control
+
+    @classmethod
+    def on(cls, x: Array, classes: bool, control: Control) -> "Descent":
+        plain = cls(np.ones(x.shape[1] + 1), None, classes, control)
+        if x.shape[1] > MAX_FEATURES:
+            return plain
+        x = np.column_stack([x, np.ones(len(x), x.dtype)])
+        powers, axes = np.linalg.eigh((x.T @ x).astype(float) / len(x))
+        return replace(plain, powers=np.abs(powers), axes=axes)
+
+    def loss(self, activations: Array, targets: Array) -> tuple[float, Array]:
+        return (cross_entropy if self.classes else squared_error)(activations, targets)
+
+    def solve(self, parts: list[Rows], start: Array, penalty: float) -> Array:
+        """Minimises the summed loss plus `penalty` times half the squared weights."""
+        from scipy.optimize import minimize
+
+        count, rows = sum(len(x) for x, _ in parts), max(BLOCK_VALUES // len(start), 16)
+        curvature = count * (CURVATURE if self.classes else 1) * self.powers
+        scales = (curvature[:, None] + penalty) ** -0.5
+
+        def moved(step: Array) -> Array:
+            step = scales * step.reshape(start.shape)
+            return np.asarray(start + (step if self.axes is None else self.axes @ step))
+
+        def cost(step: Array) -> tuple[float, Array]:
+            self.control.check()
+            weights = moved(step)
+            gradient, single = penalty * weights, weights.astype(parts[0][0].dtype)
+            gradient[-1] = 0  # the biases are free
+            total = float(np.vdot(gradient, weights)) / 2
+            for x, y in parts:
+                for at in range(0, len(x), rows):
+                    block = x[at : at + rows]
+                    mean, errors = self.loss(_apply(single, block).T.copy(), y[at : at + rows].T)
+                    total += len(block) * mean
+                    gradient[:-1] += len(block) * (errors @ block).T
+                    gradient[-1] += len(block) * errors.sum(1)
+            gradient = gradient if self.axes is None else self.axes.T @ gradient
+            return total, (scales * gradient).ravel()
+
+        # With many examples, the last per mille of the loss takes most of the time for nothing.
+        options = {"ftol": 1e-3 if count * start.size > 1e7 else 1e-7, "maxiter": 100}
+        return moved(minimize(cost, np.zeros(start.size), (), "L-BFGS-B", True, options=options).x)
