@@ -8,7 +8,7 @@ import numpy as np
 from labfit.rig.errors import RigError
 from labfit.rig.protocols import FULL_SCALE, Record, load_factor
 from labfit_drivers.generator import ScpiGenerator, same
-from labfit_drivers.scpi import Near, Value
+from labfit_drivers.scpi import Near, Value, spell
 
 MIN_AMPLITUDE = 0.025
 MAX_BLOCK = 200_000_000  # samples: a block's length has at most nine digits
@@ -50,6 +50,9 @@ class Awg5200(ScpiGenerator):
             name = f'"labfit{n}"'
             settings: dict[str, Value] = {
                 f"OUTP{n}:PATH": "DCHB",  # an amplified path would give other volts
+                f"SOUR{n}:DMOD": "NRZ",
+                f"SOUR{n}:DDR": False,
+                f"SOUR{n}:SKEW": 0,
                 f"SOUR{n}:DAC:RES": 15 if marks else 16,
                 f"SOUR{n}:VOLT": Near(amplitude, 1e-4),
                 f"SOUR{n}:VOLT:OFFS": Near(record.offset / load_factor(record.load), 1e-3),
@@ -57,6 +60,14 @@ class Awg5200(ScpiGenerator):
                 f"SOUR{n}:TINP": "ATR",
                 f"OUTP{n}:WVAL:ANAL:STAT": "FIRS",
             }
+            if marks:  # whatever state it rests in, the marker must rise with the first sample
+                settings |= {
+                    f"SOUR{n}:MARK1:VOLT:LOW": Near(0, 0.01),
+                    f"SOUR{n}:MARK1:VOLT:HIGH": Near(1, 0.01),
+                    f"SOUR{n}:MARK1:DEL": 0,
+                    f"OUTP{n}:WVAL:MARK1": "LOW",
+                    f"OUTP{n}:SVAL:MARK1": "LOW",
+                }
             assigned = {f"SOUR{n}:CASS": name}
             if not same(self._held.get(n), record) or self.differences(settings | assigned):
                 pulse = round(TRIGGER_PULSE * sample_rate) + 1 if marks else 0
@@ -73,11 +84,15 @@ class Awg5200(ScpiGenerator):
         self.send("TRIG:IMM ATR")
 
     def _set_up(self, sample_rate: float, leads: bool) -> None:
-        # No *RST: it would delete the operator's own waveforms.
+        # No *RST: it would delete the operator's own waveforms. So all else is set one by one.
         self.forget()
         self.send("*CLS", *(f"OUTP{n} OFF" for n in self.outputs))
+        self._settle("INST:MODE", "AWG")
+        self._settle("SYNC:ENAB", False)
+        self._settle("CLOC:SOUR", "INT" if leads else "EFIX")
+        # A waveform on a spare output would run too, and keep the unit from waiting for a trigger.
+        self.send(*(f"SOUR{n}:CASS:CLE" for n in self.outputs))
         if not leads:
-            self.apply({"CLOC:SOUR": "EFIX"})
             self.send("TRIG:LEV 0.5,ATR", "TRIG:SLOP POS,ATR", "TRIG:IMP 50,ATR")
         self.send(f"CLOC:SRAT {sample_rate:.12g}")
         self.finish()
@@ -87,6 +102,13 @@ class Awg5200(ScpiGenerator):
         self._shortest = int(self.number("WLIS:WAV:LMIN?"))
         self._granule = int(self.number("WLIS:WAV:GRAN?"))
         self._role = sample_rate, leads
+
+    def _settle(self, header: str, value: Value) -> None:
+        """For a setting that takes long to change, and overlaps the commands after it."""
+        if self.differences({header: value}):
+            self.send(f"{header} {spell(value)}")
+            self.finish()
+            self.apply({}, also={header: value})
 
     def _upload(self, n: int, name: str, record: Record, scale: float, pulse: int) -> None:
         # Repeating a record takes the sequencer, which is an option, so it is written out.

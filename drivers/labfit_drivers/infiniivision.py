@@ -22,6 +22,9 @@ class InfiniiVision(ScpiScope):
         super().__init__(connection)
         large = re.search(r"3\d\d\d[TG]|4\d\d\d", self.model)
         self.memory, self._fastest = (4_000_000, 2.5e9) if large else (1_000_000, 1e9)
+        self._has_50_ohms = not re.search(r"[12]\d\d\d", self.model)
+        if re.search(r"2\d\d\d", self.model) and "MEMUP" not in self.link.ask("*OPT?"):
+            self.memory = 100_000  # the rest is a licensed option
         if isinstance(self.trigger, int) and (self.trigger - 1) // 2 == (self.channel - 1) // 2:
             self.memory //= 2  # a pair of inputs shares its memory
 
@@ -30,9 +33,15 @@ class InfiniiVision(ScpiScope):
         return self.memory / 2 / min_rate / MARGIN if min_rate <= self._fastest else 0
 
     def set_up(self) -> None:
+        if not self._has_50_ohms:
+            self.require_high_impedance()
         channel = f":CHAN{self.channel}"
-        settings: dict[str, Value] = {":CHAN1:DISP": False, f"{channel}:DISP": True}
         source = "EXT" if self.trigger == "external" else f"CHAN{self.trigger}"
+        for ratio in (f"{channel}:PROB", f":{source}:PROB"):
+            self.send(f"{ratio} 1")  # a reset assumes a 10:1 probe
+            if not self.errors():  # a probe that the input can sense keeps its true ratio
+                self.apply({}, also={ratio: 1})
+        settings: dict[str, Value] = {":CHAN1:DISP": False, f"{channel}:DISP": True}
         if self.trigger != "external":
             settings |= {f":{source}:DISP": True, f":{source}:SCAL": self.trigger_scale()}
         settings |= {
@@ -65,7 +74,7 @@ class InfiniiVision(ScpiScope):
     def start(self) -> None:
         self.send(":STOP")
         self.finish()
-        self.number(":AER?")  # reading clears what the last shot left
+        self.numbers(":AER?", ":TER?")  # reading clears what the last acquisition left
         self.send(":SING")
         self.poll(lambda: self.number(":AER?") == 1, "did not arm")
 

@@ -35,13 +35,18 @@ class Mso(ScpiScope):
 
     def set_up(self) -> None:
         channel, level = f"CH{self.channel}", Near(self.settings.trigger_level, 0.05)
-        settings: dict[str, Value] = {"ACQ:STATE": 0, f"DISP:GLOB:{channel}:STATE": True}
+        settings: dict[str, Value] = {
+            "ACQ:STATE": 0,
+            f"DISP:GLOB:{channel}:STATE": True,
+            f"{channel}:PROBEF:EXTA": 1,
+        }
         if self.trigger == "external":
             settings |= {"TRIG:A:EDGE:SOU": "AUX", "TRIG:AUXL": level}
         else:
             source = f"CH{self.trigger}"
             settings |= {
                 f"DISP:GLOB:{source}:STATE": True,
+                f"{source}:PROBEF:EXTA": 1,
                 f"{source}:SCA": self.trigger_scale(),
                 "TRIG:A:EDGE:SOU": source,
                 f"TRIG:A:LEV:{source}": level,

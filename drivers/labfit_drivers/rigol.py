@@ -63,7 +63,7 @@ class Rigol(ScpiScope):
 
     def set_timebase(self, span: float, min_rate: float) -> None:
         scale = next(ladder(span * MARGIN / self.columns))
-        screen = scale * self.columns
+        screen = self._screen = scale * self.columns
         self.send(":RUN")  # the depth can be set only while running
         self.apply({":TIM:SCAL": scale, ":TIM:OFFS": Near(0.49 * screen, screen / 200)})
         for depth, spelling in self.depths.items():
@@ -82,7 +82,9 @@ class Rigol(ScpiScope):
         self.poll(self.finished, "did not stop")
         self.send(":SING")
         # Nothing latches, so only a STOP that follows a WAIT means a new record.
-        self.poll(lambda: self.link.ask(":TRIG:STAT?") == "WAIT", "did not wait for a trigger")
+        # Before it waits, it records what precedes the trigger, which can be half a screen.
+        failure = "did not wait for a trigger"
+        self.poll(lambda: self.link.ask(":TRIG:STAT?") == "WAIT", failure, extra=self._screen)
 
     def finished(self) -> bool:
         return self.link.ask(":TRIG:STAT?") == "STOP"
@@ -111,6 +113,10 @@ class Dho(Rigol):
     models = r"RIGOL[^,]*,DHO(8\d\d|9\d\d|1\d\d\d)"
     code_type = np.dtype("<u2")
     columns, fastest, word = 10, 625e6, "WORD"
+
+    def set_up(self) -> None:
+        super().set_up()
+        self.apply({":TIM:ROLL": False})  # or from 50 ms a division it rolls, with no trigger
 
     @property
     def depths(self) -> dict[int, str]:

@@ -95,8 +95,9 @@ class ScpiScope(Scpi):
         return replace(trace, codes=codes, step=trace.step * stride)
 
     def codes(self, query: str, points: float) -> NDArray[Any]:
-        data = self.link.ask_block(query)
-        if points < 1 or len(data) != points * self.code_type.itemsize:
+        size = int(points) * self.code_type.itemsize
+        data = self.link.ask_block(query, size)
+        if points < 1 or len(data) != size:
             raise self.fault(
                 f"sent a short record: {len(data)} bytes for {points:.0f} points", BadTrace
             )

@@ -54,9 +54,10 @@ class Scpi:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.link = connection, Link(connection)
         self.identity = self.link.open()
-        self.model = self.identity.split(",")[1].strip()
+        fields = [field.strip() for field in self.identity.split(",")]
+        self.model = fields[1]
         self.forget()
-        if not (connection.driver or re.match(self.models, self.identity, re.IGNORECASE)):
+        if not (connection.driver or re.match(self.models, ",".join(fields), re.IGNORECASE)):
             self.close()
             raise WrongInstrument(f"{self.link.address} is {self.identity}.")
 

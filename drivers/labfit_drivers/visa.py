@@ -9,14 +9,22 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
+import numpy as np
 import pyvisa
+from pyvisa.resources import SerialInstrument, TCPIPSocket
+from pyvisa.util import parse_ieee_block_header
 
 from labfit.rig.errors import Fault, WrongInstrument
 from labfit.rig.protocols import TRANSCRIPT
 from labfit.rig.settings import Connection
 
-IDENTITY = re.compile(r"[A-Za-z][ -+\--~]*(,[ -+\--~]*){3}")  # four printable fields
+IDENTITY = re.compile(r"[A-Za-z][^,]*(,[^,]*){3,}")  # four fields, or more
+LONGEST_IDENTITY, STRAY_BYTES = 300, 8  # more of either is the rest of somebody's binary block
 CHUNK = 256 * 1024  # bytes; the time-out applies to each
+USB_ADVICE = (
+    " A USB instrument also needs permission on Linux, and a driver on Windows:"
+    ' see "USB" in docs/drivers.md.'
+)
 
 
 @cache
@@ -34,6 +42,8 @@ class Link:
         self.lock = threading.RLock()
         self._resource: Any = None
         self._socket: socket.socket | None = None
+        self._framed = False  # whether the transport marks the end of each message
+        self._after_block = False  # whose line ending, if it has one, is still unread
 
     def open(self) -> str:
         """Connect, discard what an earlier connection left unread, and return the identity."""
@@ -51,17 +61,21 @@ class Link:
                         f"{self.address!r} is not a VISA address. Write one such as "
                         "TCPIP::HOST::INSTR, TCPIP::HOST::PORT::SOCKET or USB::...::INSTR."
                     ) from None
-                raise Fault(f"Cannot connect to {self.address}: {_reason(error)}") from error
+                advice = USB_ADVICE if self.address.upper().startswith("USB") else ""
+                raise Fault(
+                    f"Cannot connect to {self.address}: {_reason(error)}{advice}"
+                ) from error
             with self._exchange("*IDN?"):
                 self._tune()
                 deadline = time.monotonic() + self.timeout
                 self._request("*IDN?", self.timeout)
-                while not IDENTITY.fullmatch(identity := self._read()):
+                while not (identity := _as_identity(self._read())):
                     if time.monotonic() > deadline:
                         raise TimeoutError
                 # That may itself have been an old reply, with ours still to come.
                 self.write("*ESR?")
-                while self._read() == identity:
+                while later := _as_identity(self._read()):
+                    identity = later
                     if time.monotonic() > deadline + self.timeout:
                         raise TimeoutError
             return identity
@@ -97,21 +111,33 @@ class Link:
             self._request(query, self.timeout * patience)
             return self._read()
 
-    def ask_block(self, query: str) -> bytes:
+    def ask_block(self, query: str, size: int = -1) -> bytes:
+        """IEEE 488.2 binary data. `size` is the bytes to expect of a `#0` block, which has none."""
         with self._exchange(query):
-            resource = self._resource
             self._request(query, self.timeout)
-            resource.read_termination = None  # or each LF in the data would end a read
-            head = resource.read_bytes(2)
-            if not re.fullmatch(rb"#[1-9]", head):
-                raise ValueError(f"its reply starts with {head!r}, not with a block")
-            size = int(resource.read_bytes(int(head[1:])))
-            data: bytes = resource.read_bytes(size + 1)
-            resource.read_termination = "\n"
-            TRANSCRIPT.debug("%s < <%d bytes>", self.address, size)
-            if data[-1:] != b"\n":
-                raise ValueError("its block is not as long as its header says")
-            return data[:-1]
+            self._resource.read_termination = None  # or each LF in the data would end a read
+            if self._framed:
+                data: bytes = self._resource.read_binary_values(
+                    "B", container=np.array, expect_termination=False, data_points=size
+                ).tobytes()
+            else:
+                data = self._read_unframed(size)
+            self._resource.read_termination, self._after_block = "\n", True
+            TRANSCRIPT.debug("%s < <%d bytes>", self.address, len(data))
+            return data
+
+    def _read_unframed(self, size: int) -> bytes:
+        """PyVISA's reader starts by reading a line, which a block on a socket need not hold."""
+        read = self._resource.read_bytes
+        head = read(2)
+        if self._after_block and (rest := head.lstrip(b"\r\n")) != head:
+            head = rest + read(2 - len(rest))
+        if not re.fullmatch(rb"#\d", head):
+            raise ValueError(f"its reply starts with {head!r}, not with a block")
+        _, stated = parse_ieee_block_header(head + read(int(head[1:])))
+        if stated < 0 and size < 0:
+            raise ValueError("its block does not state its length")
+        return bytes(read(stated if stated >= 0 else size))
 
     def _request(self, query: str, timeout: float) -> None:
         self._resource.timeout = timeout * 1000
@@ -123,11 +149,16 @@ class Link:
 
     def _read(self) -> str:
         reply: str = self._resource.read_raw().decode("latin-1").strip()
+        after_block, self._after_block = self._after_block, False
+        if after_block and not reply:
+            return self._read()
         TRANSCRIPT.debug("%s < %.300a", self.address, reply)
         return reply
 
     def _tune(self) -> None:
         self._resource.read_termination, self._resource.chunk_size = "\n", CHUNK
+        self._framed = not isinstance(self._resource, TCPIPSocket | SerialInstrument)
+        self._after_block = False
         session = getattr(self._resource.visalib, "sessions", {}).get(self._resource.session)
         if isinstance(raw := getattr(session, "interface", None), socket.socket):
             # pyvisa-py leaves Nagle's algorithm on, which adds 40 ms to a query after a write.
@@ -152,6 +183,13 @@ class Link:
                     raise
                 TRANSCRIPT.debug("%s ! %r", self.address, error)
                 raise Fault(f"{self.address} failed at {command:.40}: {_reason(error)}") from error
+
+
+def _as_identity(reply: str) -> str:
+    """The printable part of a reply that can be one to *IDN?, or else nothing."""
+    text = re.sub(r"[^ -~]", "", reply).strip()
+    plausible = len(reply) <= min(len(text) + STRAY_BYTES, LONGEST_IDENTITY)
+    return text if plausible and IDENTITY.fullmatch(text) else ""
 
 
 def _reason(error: Exception) -> str:

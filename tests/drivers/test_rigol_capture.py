@@ -27,7 +27,7 @@ def test_a_real_dho824_record_gives_the_volts_that_the_scope_saved(shared, monke
         def ask(self, query):
             return replies[query]
 
-        def ask_block(self, query):
+        def ask_block(self, query, size):
             first, last = int(self.window[":WAV:STAR"]), int(self.window[":WAV:STOP"])
             return np.array(shot["raw_data"][first - 1 : last], "<u2").tobytes()
 

@@ -105,6 +105,7 @@ class Lab:
     def arm_mso(self):
         self.scope.write("HEAD 0", "HOR:MODE MAN;MODE:SAMPLER 125e6;RECO 10000", "HOR:POS 10")
         self.scope.write("CH1:SCA 0.25", "TRIG:A:EDGE:SOU CH2", "TRIG:A:LEV:CH2 0.5")
+        self.scope.write("TRIG:A:MOD NORM")
         self.scope.write("DAT:ENC SRI;WID 2;STOP 10000", "ACQ:STOPA SEQ;STATE 1")
         self.scope.poll("TRIG:STATE?", "READY")
 

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from labfit.rig.protocols import Trace
 
 def capture_keysight(lab, *changes):
     scope = lab.scope
+    scope.write(":CHAN1:PROB 1", ":CHAN2:PROB 1", ":TRIG:SWE NORM")
     scope.write(":STOP", ":CHAN1:SCAL 0.3;OFFS 0.1", ":TIM:RANG 80e-6;REF LEFT")
     scope.write(":TRIG:SOUR CHAN2;LEV 0.5", ":WAV:POIN MAX;POIN:MODE RAW", *changes)
     scope.ask(":AER?")
@@ -165,3 +168,42 @@ def test_a_rigol_shows_the_last_stop_while_it_arms(lab):
     lab.server.scope.arm_seconds = 60
     assert lab.scope.ask(":STOP;:SING;:TRIG:STAT?") == "STOP"
     assert lab.server.scope.state == "arming"
+
+
+def test_an_infiniivision_assumes_a_probe_after_a_reset(lab):
+    assert lab(scope="infiniivision").scope.numbers("*RST;:CHAN1:PROB?;:EXT:PROB?") == [10, 10]
+
+
+def test_the_mso_takes_its_wave_view_without_a_number(lab):
+    scope = lab().scope
+    assert scope.ask("HEAD 0;*CLS;:DISP:WAVEV:CH3:STATE ON;:DISP:GLOB:CH3:STATE?;*ESR?") == "1;0"
+
+
+@pytest.mark.parametrize(
+    ("model", "acquire", "normal"),
+    [
+        ("mso", "ACQ:STOPA SEQ;STATE 1", "TRIG:A:MOD NORM"),
+        ("infiniivision", ":SING", ":TRIG:SWE NORM"),
+        ("dho", ":RUN", ":TRIG:SWE NORM"),
+        ("ds1000z", ":RUN", ":TRIG:SWE NORM"),
+    ],
+)
+def test_an_oscilloscope_triggers_by_itself_in_auto_mode_only(lab, model, acquire, normal):
+    lab = lab(scope=model)
+    lab.server.scope.auto_seconds = 0.01
+    for commands, triggers in (
+        (f"*RST;{acquire}", True),
+        (f"*RST;{normal};:{acquire.lstrip(':')}", False),
+    ):
+        lab.scope.do(commands)
+        time.sleep(0.03)
+        lab.scope.do()
+        assert (lab.server.scope.record is not None) == triggers
+    assert lab.server.bench.shots == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "acquire"), [("mso", "ACQ:STOPA SEQ;STATE 1"), ("infiniivision", ":DIG")]
+)
+def test_in_auto_mode_a_blocking_acquisition_ends_without_a_trigger(lab, model, acquire):
+    assert lab(scope=model).scope.ask(f"{acquire};*OPC?") == "1"

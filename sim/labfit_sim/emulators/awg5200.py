@@ -17,6 +17,7 @@ from labfit_sim.optics import Drive
 
 SHORTEST, LONGEST = 2400, 64_000_000
 MARKER_1 = 0x80
+DAC_GAIN = {"NRZ": 1, "RZ": 0.5, "MIX": 0}  # the mean over a sample
 LEVEL = "[:LEVel][:IMMediate]"
 
 
@@ -40,17 +41,20 @@ class Awg5200(Generator):
     waiting_value = each(choice("OUTPut#:WVALue[:ANALog][:STATe]", "ZERO|FIRSt"))
     waiting_marker = each(choice("OUTPut#:WVALue:MARKer[1]", "LOW|FIRSt|HIGH"))
     marker_high = each(number(f"[SOURce#:]MARKer[1]:VOLTage{LEVEL}:HIGH", 1, -0.3, 1.75))
+    marker_low = each(number(f"[SOURce#:]MARKer[1]:VOLTage{LEVEL}:LOW", 0, -0.5, 1.55))
+    dac_mode = each(choice("[SOURce#:]DMODe", "NRZ|MIX|RZ"))
+    clock = choice("CLOCk:SOURce", "INTernal|EFIXed|EVARiable|EXTernal")
+    synchronised = switch("SYNChronize:ENABle")
+    mode = choice("INSTrument:MODE", "AWG|FGEN")
     disconnected = switch("OUTPut:OFF")
     # These are kept and read back, and change nothing.
-    marker_low = each(number(f"[SOURce#:]MARKer[1]:VOLTage{LEVEL}:LOW", 0, -0.5, 1.55))
+    marker_delay = each(number("[SOURce#:]MARKer[1]:DELay", 0, -3e-9, 3e-9))
+    doubled = each(switch("[SOURce#:]DDR"))
     stopped_value = each(choice("OUTPut#:SVALue[:ANALog][:STATe]", "ZERO|OFF"))
     stopped_marker = each(choice("OUTPut#:SVALue:MARKer[1]", "LOW|OFF"))
     path = each(choice("OUTPut#:PATH", "DCHB|ACDirect"))
     skew = each(number("[SOURce#:]SKEW", 0, -2e-9, 2e-9))
-    clock = choice("CLOCk:SOURce", "INTernal|EFIXed|EVARiable|EXTernal")
-    synchronised = switch("SYNChronize:ENABle")
     role = choice("SYNChronize:TYPE", "MASTer|SLAVe")
-    mode = choice("INSTrument:MODE", "AWG")
     level = number("TRIGger:LEVel", 1.4, -5, 5)
     slope = choice("TRIGger:SLOPe", "POSitive|NEGative")
     impedance = count("TRIGger:IMPedance", 50, 50, 1000)
@@ -180,7 +184,8 @@ class Awg5200(Generator):
 
     @command("AWGControl:RUN[:IMMediate]")
     def _run(self, _: int) -> None:
-        if not self.assigned:
+        # No external clock, reference or synchronising hub is cabled.
+        if not self.assigned or (self.mode, self.clock, self.synchronised) != ("AWG", "INT", False):
             raise Refused(-221)
         if not self.running:
             self._overlap()
@@ -209,7 +214,8 @@ class Awg5200(Generator):
         return self.running and self.on[n] and n in self.assigned and not self.disconnected
 
     def _volts(self, n: int, values: Floats) -> Floats:
-        volts: Floats = values.clip(-1, 1) * (self.amplitude[n] / 2) + self.offset[n]
+        gain = self.amplitude[n] / 2 * DAC_GAIN[self.dac_mode[n]]
+        volts: Floats = values.clip(-1, 1) * gain + self.offset[n]
         return volts
 
     def idle(self, output: int) -> float:
@@ -219,12 +225,13 @@ class Awg5200(Generator):
         return float(self._volts(output, first * (self.waiting_value[output] == "FIRS"))[0])
 
     def _pulse(self) -> Pulse | None:
-        """The marker's first rising edge. A marker needs a bit that the converter leaves free."""
+        """The marker's first rising edge. A marker needs a bit that the converter leaves free,
+        and a low level that counts as low."""
         high = self.waves[self.assigned[1]].markers >= MARKER_1
         before = {"LOW": False, "HIGH": True, "FIRS": high[0]}[self.waiting_marker[1]]
         levels = np.r_[before, high, False]
         rises, falls = levels[1:] > levels[:-1], levels[1:] < levels[:-1]
-        if self.bits[1] == 16 or not rises.any():
+        if self.bits[1] == 16 or self.marker_low[1] > 0.4 or not rises.any():
             return None
         start = int(rises.argmax())
         width = int(falls[start:].argmax())

@@ -19,9 +19,10 @@ class InfiniiVision(DialectScope):
     identity = "KEYSIGHT TECHNOLOGIES,DSO-X 3024T,{},07.30.2019051434"
     bits, plus, digits = 8, "+", 8
     speed = Speed(arm=0.28, transfer=0.02, point=0.28e-6)
+    memory = MEMORY
 
     scale = each(number("CHANnel#:SCALe", 5))
-    probe = each(number("CHANnel#:PROBe", 1, 0.001, 10_000))
+    probe = each(number("CHANnel#:PROBe", 10, 0.001, 10_000))
     coupling = each(choice("CHANnel#:COUPling", "DC|AC"))
     impedance = each(choice("CHANnel#:IMPedance", "ONEMeg|FIFTy"))
     span = number("TIMebase:RANGe", 1e-3, 20e-9, 500)
@@ -32,11 +33,12 @@ class InfiniiVision(DialectScope):
     digitizer = switch("ACQuire:DIGitizer")
     set_rate = number("ACQuire:SRATe[:ANALog]", TOP_RATE, 1, TOP_RATE)
     set_points = count("ACQuire:POINts[:ANALog]", MEMORY, 100, MEMORY)
+    sweep = choice("TRIGger:SWEep", "AUTO|NORMal")
     trigger_mode = choice("TRIGger:MODE", "EDGE|GLITch|PATTern|TV")
     source = choice("TRIGger[:EDGE]:SOURce", f"{INPUTS}|EXTernal|LINE")
     level = number("TRIGger[:EDGE]:LEVel", 0)
     slope = choice("TRIGger[:EDGE]:SLOPe", "POSitive|NEGative|EITHer")
-    external_probe = number("EXTernal:PROBe", 1, 0.001, 10_000)
+    external_probe = number("EXTernal:PROBe", 10, 0.001, 10_000)
     unsigned = switch("WAVeform:UNSigned", True)
     byte_order = choice("WAVeform:BYTeorder", "MSBFirst|LSBFirst")
     wanted = count("WAVeform:POINts", 1000, 100, 2 * MEMORY)
@@ -45,7 +47,6 @@ class InfiniiVision(DialectScope):
     narrow = each(switch("CHANnel#:BWLimit"))
     units = each(choice("CHANnel#:UNITs", "VOLT|AMPere"))
     time_vernier = switch("TIMebase:VERNier")
-    sweep = choice("TRIGger:SWEep", "AUTO|NORMal")
     trigger_coupling = choice("TRIGger[:EDGE]:COUPling", "DC|AC|LFReject")
     reject = choice("TRIGger[:EDGE]:REJect", "OFF|LFReject|HFReject")
     noise_reject = switch("TRIGger:NREJect")
@@ -82,12 +83,15 @@ class InfiniiVision(DialectScope):
             self.digitizer = True
         elif name == "reference" and self.digitizer and value != "CENT":
             raise Refused(-221)
+        elif name == "probe":
+            self.scale[channel] *= value / self.probe[channel]
+            self.offset[channel] *= value / self.probe[channel]
         return value
 
     def _acquisition(self) -> tuple[float, int]:
         """Channel pairs share the converter and the memory, and only Single uses all of it."""
         pairs = 2 if any(self.shown[n] and self.shown[n + 1] for n in (1, 3)) else 1
-        memory = MEMORY // pairs // (1 if self.single or self.state == "stopped" else 2)
+        memory = self.memory // pairs // (1 if self.single or self.state == "stopped" else 2)
         memory = min(memory, self.set_points) if self.digitizer else memory
         most = self.set_rate if self.digitizer else memory / self.span
         rate = TOP_RATE / max(pairs, math.ceil(TOP_RATE / most - 1e-9))
@@ -157,7 +161,7 @@ class InfiniiVision(DialectScope):
     @command("DIGitize")
     def _digitize(self, _: int, *sources: Argument) -> None:
         self.start(single=True)
-        self.rack.wait(lambda: self.done_at)
+        self.await_record()
 
     @command("TRIGger:FORCe")
     def _force(self, _: int) -> None:

@@ -33,7 +33,7 @@ class Mso(Scope):
 
     headers = switch("HEADer", True)
     verbose = switch("VERBose", True)
-    shown = each(switch("DISplay:GLObal:CH#:STATE DISplay:WAVEView1:CH#:STATE SELect:CH#"))
+    shown = each(switch("DISplay:GLObal:CH#:STATE DISplay:WAVEView[1]:CH#:STATE SELect:CH#"))
     scale = each(number("CH#:SCAle", 0.1))
     offset = each(number("CH#:OFFSet", 0))
     position = each(number("CH#:POSition", 0, -5, 5))
@@ -47,6 +47,7 @@ class Mso(Scope):
     percent = number("HORizontal:POSition", 50, 0, 100)
     delayed = switch("HORizontal:DELay:MODe")
     delay = number("HORizontal:DELay:TIMe", 0, -10, 5000)
+    sweep = choice("TRIGger:A:MODe", "AUTO|NORMal")
     trigger_type = choice("TRIGger:A:TYPe", "EDGE|WIDth|TIMEOut|RUNt|LOGIc")
     source = choice("TRIGger:A:EDGE:SOUrce", "CH1|CH2|CH3|CH4|AUXiliary|LINE")
     slope = choice("TRIGger:A:EDGE:SLOpe", "RISe|FALL|EITher")
@@ -61,7 +62,6 @@ class Mso(Scope):
     # These are kept and read back, and change nothing.
     bandwidth = each(number("CH#:BANdwidth", 1e9, 20e6, 1e9))
     deskew = each(number("CH#:DESKew", 0, -125e-9, 125e-9))
-    trigger_mode = choice("TRIGger:A:MODe", "AUTO|NORMal")
     trigger_coupling = choice("TRIGger:A:EDGE:COUPling", "DC|HFRej|LFRej|NOISErej")
     holdoff = number("TRIGger:A:HOLDoff:TIMe", 0, 0, 10)
     kind = choice("ACQuire:MODe", "SAMple|PEAKdetect|HIRes|AVErage|ENVelope")
@@ -80,18 +80,20 @@ class Mso(Scope):
 
     def power_on(self) -> None:
         self.headers = self.verbose = True
+        self.attenuation = dict.fromkeys(range(1, self.channels + 1), 1.0)
         self.readable = 0  # how many events the last *ESR? released
         self._clock = random.Random(0)
         super().power_on()
 
     def reset(self) -> None:
-        kept = self.headers, self.verbose
+        kept = self.headers, self.verbose, self.attenuation
         super().reset()
-        self.headers, self.verbose = kept
+        self.headers, self.verbose, self.attenuation = kept
         self.fraction = 0.0
 
     def finish(self) -> float:
-        return self.done_at if self.single else 0
+        self._trigger_itself()
+        return min(self.done_at, self._auto_at()) if self.single else 0
 
     def spell(self, value: str, options: str) -> str:
         spelling = next(option for option in options.split("|") if syntax.short(option) == value)

@@ -26,6 +26,7 @@ class Rigol(DialectScope):
     coupling = each(choice("CHANnel#:COUPling", "DC|AC|GND"))
     time_scale = number("TIMebase[:MAIN]:SCALe", 1e-6, 5e-9, 50)
     position = number("TIMebase[:MAIN][:OFFSet]", 0, -500, 500)
+    view = choice("TIMebase:MODE", "MAIN|XY|ROLL")
     trigger_mode = choice("TRIGger:MODE", "EDGE|PULSe|SLOPe|VIDeo|PATTern")
     source = choice("TRIGger:EDGe:SOURce", INPUTS)
     level = number("TRIGger:EDGe:LEVel", 0)
@@ -37,7 +38,6 @@ class Rigol(DialectScope):
     # These are kept and read back, and change nothing.
     narrow = each(choice("CHANnel#:BWLimit", "OFF|20M"))
     units = each(choice("CHANnel#:UNITs", "VOLTage|WATT|AMPere|UNKNown"))
-    view = choice("TIMebase:MODE", "MAIN|XY|ROLL")
     zoom = switch("TIMebase:DELay:ENABle")
     kind = choice("ACQuire:TYPE", "NORMal|AVERages|PEAK|HRESolution|ULTRa")
     averages = count("ACQuire:AVERages", 2, 2, 65536)
@@ -102,8 +102,13 @@ class Rigol(DialectScope):
     def levels(self, wide: bool) -> int:
         return 65536 if wide and self.bits > 8 else 256
 
+    @property
+    def rolling(self) -> bool:
+        """A rolling trace has no trigger."""
+        return self.view == "ROLL"
+
     def edge(self) -> tuple[float, bool] | None:
-        if (self.source, self.trigger_mode) != ("CHAN2", "EDGE"):
+        if (self.source, self.trigger_mode) != ("CHAN2", "EDGE") or self.rolling:
             return None
         return self.level / self.probe[2], self.slope != "NEG"
 
@@ -125,7 +130,7 @@ class Rigol(DialectScope):
     @command("TRIGger:STATus?")
     def _trigger_status(self, _: int) -> str:
         state = "STOP" if time.monotonic() < self.stale_until else STATES[self.state]
-        return "AUTO" if (state, self.sweep) == ("WAIT", "AUTO") else state
+        return "AUTO" if state == "WAIT" and (self.sweep == "AUTO" or self.rolling) else state
 
     @command("ACQuire:SRATe?")
     def _rate(self, _: int) -> float:
@@ -177,10 +182,10 @@ class Dho(Rigol):
     RATES = (*ladder((1.5625, 3.125, 6.25), 1, 1e9), 1.25e9)
 
     time_vernier = switch("TIMebase:VERNier")
+    roll = switch("TIMebase:ROLL", True)
     # These are kept and read back, and change nothing.
     impedance = each(choice("CHANnel#:IMPedance", "OMEG"))
     reference = choice("TIMebase:HREFerence:MODE", "CENTer")
-    roll = switch("TIMebase:ROLL")
     recording = switch("RECord:WRECord:ENABle")
     frames = count("RECord:WRECord:FRAMes", 1000, 1, 500_000)
     operation = choice("RECord:WRECord:OPERate", "STOP|RUN")
@@ -189,6 +194,10 @@ class Dho(Rigol):
     def reset(self) -> None:
         super().reset()
         self.depth = self.raw_depth = 10_000
+
+    @property
+    def rolling(self) -> bool:
+        return super().rolling or (self.roll and self.time_scale >= 50e-3)
 
     def accept(self, name: str, channel: int, value: Any) -> Any:
         if name == "time_scale" and not self.time_vernier:

@@ -4,6 +4,7 @@ import math
 import time
 from abc import abstractmethod
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -95,6 +96,8 @@ class Scope(Scpi):
     shown: dict[int, bool]
     data_source: str
     arm_seconds = 2e-3  # even on the quickest link, a trigger straight after arming is lost
+    auto_seconds = 0.1  # that it waits for a trigger in auto mode
+    sweep: str
 
     @abstractmethod
     def window(self) -> Window:
@@ -113,7 +116,7 @@ class Scope(Scpi):
         self.record: Record | None = None
         self.single = self.triggered = False
         self.ready_at, self.done_at = 0.0, math.inf  # it starts out running
-        self._cut = False
+        self._captured_at, self._cut = time.monotonic(), False
 
     def start(self, single: bool) -> None:
         delay = self.speed.arm if self.rack.realistic else self.arm_seconds
@@ -133,6 +136,7 @@ class Scope(Scpi):
         return "arming" if now < self.ready_at else "waiting"
 
     def hear(self, burst: Burst, pulse: Pulse) -> None:
+        self._trigger_itself()
         edge = self.edge()
         if self.state != "waiting" or not edge or not 0 < edge[0] < pulse.volts:
             return
@@ -145,9 +149,24 @@ class Scope(Scpi):
             assert self.rack.burst
             self._capture(self.rack.burst, FORCED, 0)
 
+    def _auto_at(self) -> float:
+        """When it will tire of waiting for a trigger."""
+        waits = self.sweep == "AUTO" and self.done_at == math.inf
+        return max(self.ready_at, self._captured_at) + self.auto_seconds if waits else math.inf
+
+    def _trigger_itself(self) -> None:
+        if time.monotonic() >= self._auto_at():
+            bench = deepcopy(self.rack.bench)  # or its noise and drift would depend on the clock
+            self._capture(bench.fire({}, bench.nominal.sample_rate), FORCED, 0)
+
+    def await_record(self) -> None:
+        self.rack.wait(lambda: min(self.done_at, self._auto_at()))
+        self._trigger_itself()
+        self.rack.wait(lambda: self.done_at)
+
     def _capture(self, burst: Burst, pulse: Pulse, origin: float) -> None:
-        window = self.window()
-        if not (self.record and self.strikes(faults.STALE)):
+        window, self._captured_at = self.window(), time.monotonic()
+        if not (self.record and pulse is not FORCED and self.strikes(faults.STALE)):
             inputs = {n: self.input(n) for n in range(1, self.channels + 1)}
             self.record = Record(window, inputs, burst, pulse, origin)
         self.triggered = True
@@ -190,6 +209,7 @@ class Scope(Scpi):
         return syntax.block(codes.tobytes(), digits)[: kept.nbytes - codes.nbytes]
 
     def answer(self, message: Message) -> bytes:
+        self._trigger_itself()
         reply = super().answer(message)
         cut, self._cut = self._cut, False
         return reply[:-1] if cut else reply
