@@ -21,15 +21,16 @@ def main(shots: int = 30) -> dict[str, float]:
 
     records = {1: record(FRAME * FRAMES, 1), **{n: record(FRAME, 0.5) for n in range(2, 6)}}
     figures = {}
-    for preset in ("ideal", "bench", "harsh"):
+    for preset in ("ideal", "bench", "harsh", "lab", "odd", "fixed", "host"):
         rig, instruments = open_bench(f"sim:{preset}:1000", Nominal())
         assert rig.laser and instruments.laser
         instruments.laser.set_current(rig.laser.current)
         generator, scope = instruments.generators["awg1"], instruments.scope
         rate, seconds = rig.loop.sample_rate, []
+        cabled = {channel.output: records[channel.output] for channel in rig.channels.values()}
         for _ in range(shots):
             start = time.process_time()
-            generator.load(records, rate, leads=True)
+            generator.load(cabled, rate, leads=True)
             scope.arm(FRAME * FRAMES / rate, 2 * rate, -2, 2)
             generator.fire()
             scope.read()

@@ -8,15 +8,21 @@ from labfit_sim import circuit_kernel, filters, kernel, structure
 from labfit_sim.hidden import Truth
 from labfit_sim.kernel import Floats
 
-CHUNK_CELLS, BLOCK_CELLS = 32, 2048  # what the matrix products and the cache like
+CHUNK_CELLS, CHUNK_SAMPLES, BLOCK_CELLS = 16, 8, 2048  # what the matrix products and the cache like
 
 
-def cells_per_sample(truth: Truth, rate: float) -> int:
-    """Enough for the fastest filter, and for the fringes that a step of the drive sweeps."""
-    assert truth.structure
-    fastest = max(abs(pole) for pole in (truth.driver * truth.detector).poles) / rate
-    parts = max(2.5 * fastest, 8)
-    return min(4 * math.ceil(parts / 4), 128)
+def cells_per_sample(truth: Truth, rate: float, swing: float) -> int:
+    """Enough for the filters, and for the fringes that the drive sweeps in a step of ±`swing` Vπ.
+
+    The factors were fitted to keep the error under 0.002 rms when every node makes such a step.
+    """
+    s = truth.structure
+    assert s
+    driver = s.driver / (truth.response_time * rate)
+    detector = max(abs(pole) for pole in truth.detector.poles) / rate
+    parts = (3 + 0.8 * driver + 3.2 * detector) * math.sqrt((swing + 2) / 6)
+    least = 4 + 3.5 * swing if s.slew else 4  # the corners of a slew need more
+    return min(2 * math.ceil(max(parts, least) / 2), 128)
 
 
 def free_running(
@@ -49,19 +55,21 @@ def solve(
     """Fill `out` with what the oscilloscope sees of x, at `start + step * i` samples."""
     s = truth.structure
     assert s
-    parts = cells_per_sample(truth, rate)
+    arms = len(truth.nulls)
+    direct = np.split(channels.values, channels.starts[1:-1])[: len(channels.idle) - arms]
+    parts = cells_per_sample(truth, rate, sum(map(np.ptp, direct)) / (2 * truth.v_pi))
     cell = 1 / (rate * parts)
     delays = np.maximum(np.array(truth.delays, float) * rate, 2)
     longest = int(min(BLOCK_CELLS / parts, delays.min(initial=math.inf) - 1))
-    samples = min(math.ceil(CHUNK_CELLS / parts), longest)
-    chunks = longest // samples
+    samples = min(CHUNK_SAMPLES, longest)
+    chunks, width = longest // samples, math.gcd(CHUNK_CELLS, samples * parts)
 
     def smooth(analogue: structure.Analogue) -> filters.Filter:
-        return filters.of_smooth(analogue, cell, samples * parts, chunks)
+        return filters.of_smooth(analogue, cell, width, samples * parts * chunks // width)
 
     nulls = np.array(truth.nulls, np.float32)
-    arms, per_volt = len(nulls), 1 / (3 * truth.volts_per_weight)
-    shares = [1.0] * (len(channels.idle) - arms) + [s.leak] * arms
+    per_volt = 1 / (3 * truth.volts_per_weight)
+    shares = [1.0] * len(direct) + [s.leak] * arms
     radians = np.array(shares, np.float32) * np.float32(math.pi / truth.v_pi)
     weights = idle = np.array(truth.gains, np.float32) * (3 if arms else 1)
     if arms:

@@ -60,12 +60,18 @@ def _delayed(line: Floats, now: int, delay: float, out: Floats) -> None:
 @kernel
 def _slew(a: Floats, corner: float, most: np.float32, state: Floats) -> None:
     """An amplifier whose input stage runs out of current: y' = clip(corner * (a - y), ±most)."""
-    keep, take = f32(math.exp(-corner)), -math.expm1(-corner)
-    new, old = f32(1 - take / corner), f32(take - 1 + take / corner)
+    share = -math.expm1(-corner)
+    take, half, new = f32(share), f32(share / 2), f32(1 - share / corner)
+    old = take - new
     before, y = state[0], state[1]
     for i in range(len(a)):
-        pull, before = new * a[i] + old * before, a[i]
-        y = a[i] = min(max(keep * y + pull, y - most), y + most)
+        pull, spread = new * a[i] + old * before, abs(a[i] - before) * half + f32(1e-9)
+        before, wanted = a[i], pull - take * y
+        # The limit may set in or end within the cell: this is its mean over a ramp.
+        up = max(spread - abs(wanted - most), f32(0))
+        down = max(spread - abs(wanted + most), f32(0))
+        y += min(max(wanted, -most), most)
+        y = a[i] = y + (down * down - up * up) * (f32(0.25) / spread)
     state[0], state[1] = before, y
 
 

@@ -117,7 +117,7 @@ class Truth:
         f = np.asarray(frequency, float)
 
         def late(seconds: float) -> NDArray[np.complex128]:
-            return np.exp(-2j * np.pi * f * seconds)
+            return np.asarray(np.exp(-2j * np.pi * f * seconds))
 
         sample, loop = 1 / self.nominal.sample_rate, self.driver(f) * self.detector(f)
         source = np.sinc(f * sample) * late(sample / 2)

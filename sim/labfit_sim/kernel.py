@@ -80,7 +80,7 @@ def sine(a: np.float32, height: np.float32) -> np.float32:
     r = max(min(turns, f32(0.5) - turns), f32(-0.5) - turns) * f32(2 * math.pi)
     s = r * r  # Taylor's series to r^11 is good to 6e-8 within ±π/2
     tail = f32(-1 / 5040) + s * (f32(1 / 362880) + s * f32(-1 / 39916800))
-    return height * r * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail)))
+    return f32(height * r * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail))))
 
 
 @kernel

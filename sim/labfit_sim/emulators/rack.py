@@ -150,7 +150,8 @@ class Rack:
         self.intact = (
             len(playing) == len(self.idle)
             and all(output.sample_rate == rate for output in playing.values())
-            and all(self.instruments[name].outputs_on() for name in ("laser", "bias"))
+            and bool(self.instruments["laser"].outputs_on())
+            and (bool(self.instruments["bias"].outputs_on()) or not self.bench.has_bias)
         )
         for instrument in self.instruments.values():
             if pulse and self.bench.truth.fault != "no-trigger":
