@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from labfit.events import Notice
-from labfit.model.signals import Array, Physics, Signals
+from labfit.model.loop import LoopModel
+from labfit.model.signals import Array, Signals
 from labfit.rig.bench import Bench
 from labfit.rig.errors import RigError
 from labfit.rig.events import Layout, Purpose, Shot
@@ -51,8 +52,8 @@ class TrackedRig:
         self._misfit = math.hypot(MISFIT * calibration.probe_residual, 0.01)
 
     @property
-    def physics(self) -> Physics:
-        return self._player.transfer.physics(self.bench)
+    def model(self) -> LoopModel:
+        return self._player.transfer.model(self.bench)
 
     def volts(self, signals: Signals) -> tuple[dict[str, Array], Layout]:
         """Each channel's volts at the modulator over a whole shot. Nothing is fired."""

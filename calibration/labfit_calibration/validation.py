@@ -19,8 +19,8 @@ CYCLES, FRAMES = 3, 4
 
 def random_signals(player: Player, scale: float) -> Signals:
     """Frames like those of a trained network if `scale` is 1, and silence if it is 0."""
-    physics, loop = player.transfer.physics(player.bench), player.bench.settings.loop
-    rng, delays = np.random.default_rng(next_code(player.bench)), physics.delays
+    twin, loop = player.transfer.model(player.bench), player.bench.settings.loop
+    rng, delays = np.random.default_rng(next_code(player.bench)), twin.delays
     node = max(round(loop.node_time * loop.sample_rate), 1)
     # This period lets the shortest and the longest delay act for equally long.
     period = (min(delays, default=0) + max(delays, default=0)) / 2
@@ -29,7 +29,7 @@ def random_signals(player: Player, scale: float) -> Signals:
     J = np.zeros((nodes, CYCLES, frames))
     J[:, 0] = rng.normal(0, scale, (nodes, frames))
     b = rng.normal(0, 0.3 * scale, (CYCLES - 1, nodes))
-    largest = np.minimum(physics.max_weights or (), 2.5 / math.sqrt(max(len(delays), 1)))
+    largest = np.minimum(twin.max_weights or (), 2.5 / math.sqrt(max(len(delays), 1)))
     least = np.clip(HEADROOM * player.transfer.reaches(player.bench)[:, 0], -largest, 0)
     M = scale * rng.uniform(least[:, None], largest[:, None], (CYCLES - 1, len(delays), nodes))
     return Signals(Clock(1 / loop.sample_rate, nodes * node, CYCLES), delays, J, b, M)
@@ -52,13 +52,13 @@ def validate(player: Player) -> tuple[Fitted, float]:
 
 def _twin_x(player: Player, shot: Shot) -> Array:
     """The twin is told how far the phase drifted since the shot before, as the probes saw it."""
-    physics, signals, error = (
-        player.transfer.physics(player.bench),
+    twin, signals, error = (
+        player.transfer.model(player.bench),
         shot.signals,
         shot.reading.error,
     )
-    x, clock = respond(physics, replace(signals, J=signals.J + error)), signals.clock
+    x, clock = respond(twin, replace(signals, J=signals.J + error)), signals.clock
     # It takes that for a step at the frame's start, where the rig had long settled.
-    corner = math.tau * physics.high_pass * clock.cell
-    step = filtered(np.ones(x[0].size), physics.response_time / clock.cell, corner)
+    corner = math.tau * twin.detector.high_pass * clock.cell
+    step = filtered(np.ones(x[0].size), twin.response_time / clock.cell, corner)
     return x + math.sin(error) * ((not corner) - step).reshape(x.shape[1:])

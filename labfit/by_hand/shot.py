@@ -87,8 +87,8 @@ def signals(
     facts = {
         "sample_rate": rate,
         "v_pi": transfer.v_pi,
-        "delays": np.array(hand.physics.delays),
-        "response_time": hand.physics.response_time,
+        "delays": np.array(hand.model.delays),
+        "response_time": hand.model.response_time,
     }
     write_waveforms(out, columns, facts if out.suffix.lower() == ".npz" else {})
     limits = ", ".join(
@@ -122,7 +122,7 @@ def score(
     """Score the capture of the shot that `signals` wrote with the same `rig` and `examples`."""
     control, hand = control or Control(), ByHand(run, rig, examples, data)
     channels = read_capture(Path(trace).expanduser(), hand.least_rate)
-    model = respond(hand.physics, hand.signals)
+    model = respond(hand.model, hand.signals)
     shot = find_shot(channels, hand.signals, hand.layout, hand.transfer, model)
     hand.captured = frames_x(shot)
     misfit, phase = math.sqrt(np.mean((hand.captured - model) ** 2)), shot.reading.error
@@ -160,15 +160,15 @@ class ByHand:
         self.settings, self.bench = _settings(trained, rig), cast(Bench, self)
         calibration = None if rig else trained.calibration()
         self.transfer = calibration.transfer if calibration else Transfer.nominal(self.bench)
-        self.physics = self.transfer.physics(self.bench)
-        if difference := difference_between(trained.physics, self.physics, recipe):
+        self.model = self.transfer.model(self.bench)
+        if difference := difference_between(trained.model, self.model, recipe):
             raise LabFitError(
                 f"This is not the loop that the network was trained for: {difference}. Train a "
                 "recipe with this loop's delays and response time."
             )
-        self.least_rate = 1 / min(recipe.network.node_time, self.physics.response_time)
+        self.least_rate = 1 / min(recipe.network.node_time, self.model.response_time)
         cells = fit_to_rig(recipe, self.settings.loop)[1]
-        self.network = build(recipe, trained.schema, self.physics, cells)
+        self.network = build(recipe, trained.schema, self.model, cells)
         self.network.load(trained.weights)
         assert self.network.loop
         squared = recipe.network.nonlinearity == "sin2"
@@ -186,7 +186,7 @@ class ByHand:
 
     def measure(self, signals: Signals) -> Array:
         self.signals = signals
-        return respond(self.physics, signals) if self.captured is None else self.captured
+        return respond(self.model, signals) if self.captured is None else self.captured
 
     def assess(self) -> float:
         schema, how = self.trained.schema, Pass(self.targets.shape[1], np.random.default_rng(0))
@@ -198,7 +198,7 @@ class ByHand:
         """Its code follows from weights and examples, so the capture of another shot is refused."""
         code = zlib.crc32(self.network.values.tobytes() + self.inputs.tobytes())
         clock, periodic = self.signals.clock, bool(self.signals.layer_of_cycle()[0] >= 0)
-        layout = plan(clock, periodic, len(self.inputs), self.physics, self.transfer.skew)
+        layout = plan(clock, periodic, len(self.inputs), self.model, self.transfer.skew)
         return replace(layout, code=code)
 
 

@@ -88,7 +88,7 @@ def plan_delays(
     control, chosen = control or Control(), Recipe.resolve(recipe, changes, data)
     network = chosen.network
     loop = settings_of(rig, chosen).loop if rig and rig != MODEL else None
-    own = loop.delays if loop else network.physics().delays
+    own = loop.delays if loop else network.loop_model().delays
     if not (network.has_loop and own and (network.recurrent or network.cycles > 1)):
         raise LabFitError("This network has no feedback, so there are no delays to plan.")
     dataset, nodes = load(chosen.data), network.nodes
@@ -156,7 +156,7 @@ def _short_run(
     """The validation loss and score, on the model of a rig's `loop` if there is one."""
     plant = Plant(recipe, None, Control())
     if loop:
-        plant.physics, plant.cells = fit_to_rig(recipe, loop)
+        plant.model, plant.cells = fit_to_rig(recipe, loop)
     network = plant.build(dataset.schema)
     check_fit(recipe, network, dataset.schema, dataset.train, on_rig=False)
     (phase,) = phases_of(recipe, on_rig=False)

@@ -60,9 +60,9 @@ def example(bench: Bench, recipe: Recipe, number: int) -> dict[str, Waveform]:
     if not recipe.network.has_loop:
         raise LabFitError("This network has no loop, so it has nothing to play. Choose another.")
     plant, transfer = Plant(recipe, bench, bench.control), Transfer.nominal(bench)
-    plant.physics, dataset = transfer.physics(bench), dataset_of(recipe.data)
+    plant.model, dataset = transfer.model(bench), dataset_of(recipe.data)
     signals = example_signals(plant.build(dataset.schema), dataset, number)
-    layout = replace(plan(signals.clock, signals.periodic, 1, plant.physics), probes=0)
+    layout = replace(plan(signals.clock, signals.periodic, 1, plant.model), probes=0)
     return transfer.waveforms(bench, signals, layout, bench.bias)
 
 

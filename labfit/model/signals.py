@@ -1,29 +1,13 @@
-"""The loop's signals and the physics that they drive:
+"""The loop's signals J, b and M_d, and the grid that they are on."""
 
-response_time · x'(t) = −x(t) + f(a(t)),    a(t) = J(t) + b(t) + Σ_d M_d(t) · x(t − τ_d)
-"""
-
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.floating[Any]]
 Nonlinearity = Literal["sin", "sin2", "tanh"]
-
-
-@dataclass(frozen=True)
-class Physics:
-    """A loop as the model sees it: nominal values, or a calibrated rig's twin."""
-
-    response_time: float
-    delays: tuple[float, ...]
-    high_pass: float = 0.0  # corner in hertz; 0 if DC-coupled
-    noise: float = 0.0  # rms added to x, independent in every cell
-    max_weights: tuple[float, ...] | None = None  # the largest |M_d| that each arm can play
-    nonlinearity: Nonlinearity = "sin"
-    x0: float = 0.0  # the state before the first cycle
 
 
 @dataclass(frozen=True)
@@ -92,12 +76,26 @@ class Signals:
         return J, b, M.swapaxes(0, 1)
 
 
-class Medium(Protocol):
-    """A rig, as the loop layer sees it. Without one, the layer solves the equations."""
+def with_steps(values: Array, steps: int, axis: int) -> Array:
+    """A step function on a multiple of its steps, or its means on a divisor of them."""
+    given = values.shape[axis]
+    if steps >= given:
+        return values if steps == given else values.repeat(steps // given, axis)
+    means: Array = values.reshape(
+        *values.shape[:axis], steps, given // steps, *values.shape[axis + 1 :]
+    ).mean(axis + 1)
+    return means
 
-    @property
-    def physics(self) -> Physics:
-        """The twin. It may change between shots."""
 
-    def measure(self, signals: Signals) -> Array:
-        """Play the signals. Returns the mean of x over each cell: (batch, cycles, cells)."""
+def shared_out(gradient: Array, steps: int, axis: int) -> Array:
+    """A gradient on other steps, with the same sum."""
+    share: float = gradient.shape[axis] / steps
+    return gradient if share == 1 else with_steps(gradient, steps, axis) * share
+
+
+def on_steps(signals: Signals, steps: int, weight_steps: int) -> Signals:
+    J, b, M = signals.J, signals.b, signals.M
+    if len(J) == steps and b.shape[1] == M.shape[2] == weight_steps:
+        return signals
+    b, M = with_steps(b, weight_steps, 1), with_steps(M, weight_steps, 2)
+    return replace(signals, J=with_steps(J, steps, 0), b=b, M=M)

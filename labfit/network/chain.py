@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from labfit.errors import LabFitError, SettingError
-from labfit.model.signals import Array, Physics
+from labfit.model.loop import LoopModel
+from labfit.model.signals import Array
 from labfit.network.bases import Basis, Map, Space, analysis, synthesis
 from labfit.network.layers import Dense, Parameter, Pass
 from labfit.network.loop import Loop
@@ -119,19 +120,19 @@ class Network:
         source: Space,
         target: Space,
         seed: int = 0,
-        physics: Physics | None = None,
+        model: LoopModel | None = None,
         cells: int | None = None,
         dtype: Any = np.float32,
     ) -> None:
         check_chain(settings, source, target)
         self.settings, self.source, self.target = settings, source, target
         self.cells = cells or settings.nodes * settings.cells_per_node
-        physics = physics or settings.physics()
-        check_size(settings, source, target, self.cells, len(physics.delays))
+        model = model or settings.loop_model()
+        check_size(settings, source, target, self.cells, len(model.delays))
         self.loop: Loop | None = None
         self.layers: list[Dense | Loop | Resample] = []
         self.parameters: dict[str, Parameter] = {}
-        self._build(physics, np.random.default_rng(seed), np.dtype(dtype))
+        self._build(model, np.random.default_rng(seed), np.dtype(dtype))
         self.values = np.concatenate([p.value.ravel() for p in self.parameters.values()])
         self.gradients = np.zeros_like(self.values)
         start = 0
@@ -147,7 +148,7 @@ class Network:
             Basis.parse(layer.basis, nodes) if layer.kind in GIVES_FUNCTION else None,
         )
 
-    def _build(self, physics: Physics, rng: np.random.Generator, dtype: Any) -> None:
+    def _build(self, model: LoopModel, rng: np.random.Generator, dtype: Any) -> None:
         layers, space = self.settings.layers, self.source
         kinds = [layer.kind for layer in layers]
         if "loop" in kinds:
@@ -155,7 +156,7 @@ class Network:
             beside = [self._bases(layers[at - 1])[1]] if at else []
             beside += [self._bases(layer)[0] for layer in layers[at + 1 : at + 2]]
             neighbours = [basis for basis in beside if basis] if len(beside) == 2 else []
-            self.loop = Loop(self.settings, physics, self.cells, neighbours, rng, dtype)
+            self.loop = Loop(self.settings, model, self.cells, neighbours, rng, dtype)
         for index, layer in enumerate(layers):
             last = index == len(layers) - 1
             made: Dense | Loop

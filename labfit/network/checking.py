@@ -36,7 +36,7 @@ def _probes(network: Network, rng: np.random.Generator) -> Iterator[tuple[str, P
         if not (loop and parameter is loop.M):
             yield name, parameter, _directions(parameter, network.cells, rng)
             continue
-        supports, basis = loop.clock(1).support(loop.physics.delays), parameter.bases[-1]
+        supports, basis = loop.clock(1).support(loop.model.delays), parameter.bases[-1]
         assert basis
         arms = np.arange(len(supports))
         for group in np.array_split(arms, min(len(arms), MOST_GROUPS)) if len(arms) else ():

@@ -18,8 +18,8 @@ def step_approximation(network: Network, nodes: int) -> Network:
     ends, and each delay is rounded up to whole nodes.
     """
     old, node_time = network.settings, network.settings.period / nodes
-    physics = network.loop.physics if network.loop else old.physics()
-    delays = tuple(math.ceil(delay / node_time - 1e-9) * node_time for delay in physics.delays)
+    model = network.loop.model if network.loop else old.loop_model()
+    delays = tuple(math.ceil(delay / node_time - 1e-9) * node_time for delay in model.delays)
     steps = {"basis": "step", "input_basis": "step"}
     settings = old.model_copy(
         update={
@@ -33,8 +33,8 @@ def step_approximation(network: Network, nodes: int) -> Network:
             "error_grid": 1,
         }
     )
-    physics, dtype = replace(physics, delays=delays), network.values.dtype
-    result = Network(settings, network.source, network.target, physics=physics, dtype=dtype)
+    model, dtype = replace(model, delays=delays), network.values.dtype
+    result = Network(settings, network.source, network.target, model=model, dtype=dtype)
     ends = (np.arange(nodes) + 1 - 1e-9) / nodes
     weights = network.weights()
     for name, parameter in network.parameters.items():
@@ -64,17 +64,17 @@ def weight_matrices(network: Network, nodes: int) -> dict[str, Array]:
             "Use fewer nodes."
         )
     hidden = np.zeros((len(M), nodes, nodes), M.dtype)
-    for d, delay in enumerate(loop.physics.delays):
+    for d, delay in enumerate(loop.model.delays):
         shift = round(delay / node_time) - nodes
         rows = np.arange(max(shift, 0), min(nodes + shift, nodes))
         hidden[:, rows, rows - shift] += M[:, d, rows]
     host = {k: w for k, w in stepped.weights().items() if not k.endswith((".M", ".b"))}
-    carry = np.exp(np.array(-node_time / loop.physics.response_time))
+    carry = np.exp(np.array(-node_time / loop.model.response_time))
     return host | {
         "hidden": hidden,
         "hidden_bias": loop.b.value.copy(),
         "carry": carry,
-        "delays": np.array(loop.physics.delays),
+        "delays": np.array(loop.model.delays),
     }
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from labfit.errors import SettingError
-from labfit.model.signals import Array, Clock, Medium, Physics, Signals
-from labfit.model.solver import Solution, on_steps, with_steps
+from labfit.model.loop import LoopModel, Medium
+from labfit.model.signals import Array, Clock, Signals, on_steps, shared_out, with_steps
+from labfit.model.solver import Solution
 from labfit.network.bases import Basis, Space
 from labfit.network.layers import Parameter, Pass, random_coefficients
 from labfit.network.projection import Projection
@@ -18,14 +19,8 @@ from labfit.network.settings import NetworkSettings
 HEADROOM = 1 - 1e-5  # so that rounding never carries a weight past what an arm can play
 
 
-def _shared(gradient: Array, steps: int, axis: int) -> Array:
-    """A gradient on other steps, with the same sum."""
-    share: float = gradient.shape[axis] / steps
-    return with_steps(gradient, steps, axis) * share
-
-
 class Loop:
-    """Runs on its `medium`, a rig, or without one on the equations of its `physics`.
+    """Runs on its `medium`, a rig, or without one on the equations of its `model`.
 
     J and x pass on the neighbouring layers' steps if their bases allow, or else on the cells.
     """
@@ -33,13 +28,13 @@ class Loop:
     def __init__(
         self,
         settings: NetworkSettings,
-        physics: Physics,
+        model: LoopModel,
         cells: int,
         neighbours: list[Basis],
         rng: np.random.Generator,
         dtype: Any,
     ) -> None:
-        self.settings, self.physics, self.cells = settings, physics, cells
+        self.settings, self.model, self.cells = settings, model, cells
         self.medium: Medium | None = None
         self.phase_noise = 0.0  # rms, of a shift of a while it trains without a medium
         self.limited = False  # whether the rig has had to play weights short of their values
@@ -54,11 +49,12 @@ class Loop:
             stepped = all(basis.kind == "step" for basis in bases) and cells % steps == 0
             return Space(steps if stepped else cells, function=True)
 
-        self.space = space(*(neighbours or [Basis("step", cells)]))
+        # J gives way to b where they share a channel's range, so it needs b's steps.
+        self.space = space(*(neighbours or [Basis("step", cells)]), *[bias] * model.reach.shared)
         held = space(weights, bias, Basis("step", self.space.size)) == self.space
         self._weight_space = self.space if held else Space(cells, function=True)
 
-        layers, arms = 1 if settings.recurrent else settings.cycles - 1, len(physics.delays)
+        layers, arms = 1 if settings.recurrent else settings.cycles - 1, len(model.delays)
         rms = settings.weight_init / math.sqrt(arms or 1)
         M = random_coefficients(rng, (layers, arms, weights.size), weights, rms, dtype)
         self.M = Parameter(M, (None, None, weights))
@@ -84,16 +80,17 @@ class Loop:
         """Bring b and M_d onto what the settings allow and the rig can play now."""
         settings = self.settings
         if self.medium:
-            self.physics = self.medium.physics
+            self.model = self.medium.model
         high: Array | float = settings.max_weight
-        if playable := self.physics.max_weights:
+        if playable := self.model.max_weights:
             high = np.minimum(high, HEADROOM * np.array(playable, self.M.value.dtype)[:, None])
         self._project_M(self.M.value, 0.0 if settings.non_negative else -high, high)
-        self._project_b(self.b.value, -settings.max_bias, settings.max_bias)
+        low, top = self.model.reach.b or (-math.inf, math.inf)
+        self._project_b(self.b.value, max(-settings.max_bias, low), min(settings.max_bias, top))
 
     def idle_coefficients(self) -> int:
         """How many coefficients of M_d lie wholly outside its support."""
-        support = self.clock(1).support(self.physics.delays)
+        support = self.clock(1).support(self.model.delays)
         used = with_steps(support.astype(float), self._weight_space.size, 1)
         return len(self.M.value) * self._render_M.count_outside(used)
 
@@ -101,15 +98,32 @@ class Loop:
         recurrent = self.settings.recurrent
         clock = self.clock(J.shape[1] if recurrent else self.settings.cycles)
         b, M = self._render_b(self.b.value), self._render_M(self.M.value)
-        return Signals(clock, self.physics.delays, J, b, M, recurrent)
+        return Signals(clock, self.model.delays, self._within_reach(J, b), b, M, recurrent)
+
+    def _within_reach(self, J: Array, b: Array) -> Array:
+        """A weak generator's range is a part of the network, on the twin as on the rig."""
+        reach, self._at_limit = self.model.reach, None
+        if not reach.J or reach.summed:
+            return J
+        beside = np.zeros((1, 1, 1), J.dtype)
+        if reach.shared and self.settings.recurrent:
+            beside = with_steps(b[0], len(J), 0)[:, None, None]
+        low, high = reach.J[0] - beside, reach.J[1] - beside
+        if J.min() >= low.max() and J.max() <= high.min():
+            return J
+        within: Array = np.minimum(np.maximum(J, low), high)
+        self._at_limit = within != J
+        return within
 
     def forward(self, J: Array, how: Pass) -> Array:
         if not self.medium:
-            signals = self.signals(J)
+            signals, phases = self.signals(J), None
             if how.training and how.rng and self.phase_noise:
-                signals = self._drifted(signals, how.rng)
+                # An error for each example if J reaches every cycle, or else one for all.
+                count = signals.batch if self.settings.recurrent else 1
+                phases = how.rng.normal(0, self.phase_noise, count).astype(J.dtype)
             last = getattr(self, "solution", None)
-            self.solution = Solution(self.physics, signals, how.scored, None, how.rng, last)
+            self.solution = Solution(self.model, signals, how.scored, None, how.rng, last, phases)
             return self.solution.out
         # Drift may have lowered the limits for now. That must not wear down the weights.
         M = self.M.value.copy()
@@ -117,21 +131,18 @@ class Loop:
         signals = self.signals(J)
         self.limited |= not np.allclose(M, self.M.value, rtol=0.02, atol=0.01)
         self.M.value[:] = M
-        self.solution = Solution(self.physics, signals, how.scored, self.medium.measure(signals))
+        measured = self.medium.measure(signals)
+        self.solution = Solution(self.model, signals, how.scored, measured)
         return self.solution.out
-
-    def _drifted(self, signals: Signals, rng: np.random.Generator) -> Signals:
-        """With a phase error for each example if J reaches every cycle, or else one for all."""
-        J = signals.J
-        if self.settings.recurrent:
-            shifts = rng.normal(0, self.phase_noise, signals.batch)
-            return replace(signals, J=J + shifts.astype(J.dtype))
-        shift = rng.normal(0, self.phase_noise)
-        return replace(signals, J=J + shift, b=signals.b + shift)
 
     def backward(self, gradient: Array, first: bool) -> Array:
         self.asked = gradient
         d_J, d_b, d_M = self._adjoint(gradient)
+        if self._at_limit is not None:
+            refused = d_J * self._at_limit
+            d_J = d_J - refused
+            if self.model.reach.shared and self.settings.recurrent:
+                d_b[0] -= shared_out(refused.sum((1, 2)), d_b.shape[1], 0)
         self.b.gradient[:], self.M.gradient[:] = self._render_b.back(d_b), self._render_M.back(d_M)
         return d_J
 
@@ -146,19 +157,23 @@ class Loop:
         coarse = math.gcd(steps, clock.cells), math.gcd(weight_steps, clock.cells)
         signals = replace(on_steps(fine, *coarse), clock=clock)
         x = with_steps(self.solution.x, clock.cells, 2)
-        solution = Solution(self.physics, signals, gradient.shape[1], x)
-        d_J, d_b, d_M = solution.adjoint(_shared(gradient, coarse[0], 0), truncation)
-        return _shared(d_J, steps, 0), _shared(d_b, weight_steps, 1), _shared(d_M, weight_steps, 2)
+        solution = Solution(self.model, signals, gradient.shape[1], x)
+        d_J, d_b, d_M = solution.adjoint(shared_out(gradient, coarse[0], 0), truncation)
+        return (
+            shared_out(d_J, steps, 0),
+            shared_out(d_b, weight_steps, 1),
+            shared_out(d_M, weight_steps, 2),
+        )
 
     def example(self) -> tuple[Signals, Array, Array, Array]:
         """The last step's first example: signals, and (cycles, cells) of x, the model's x and Δ.
 
         Δ is the derivative of that example's loss by a, with time counted in cycles.
         """
-        whole, physics, cells = self.solution.signals, self.solution.physics, self.cells
+        whole, model, cells = self.solution.signals, self.solution.model, self.cells
         signals = replace(whole, J=whole.J[..., :1].copy())
         x = self.solution.x[:1]
         driven = replace(signals, J=np.ascontiguousarray(signals.on_cells()[0].T))
-        asked = _shared(self.asked[..., :1], cells, 0) * (whole.batch * cells)
-        error = Solution(physics, driven, asked.shape[1], x).adjoint(asked)[0]
-        return signals, x[0], Solution(physics, signals).x[0], error[..., 0].T
+        asked = shared_out(self.asked[..., :1], cells, 0) * (whole.batch * cells)
+        error = Solution(model, driven, asked.shape[1], x).adjoint(asked)[0]
+        return signals, x[0], Solution(model, signals).x[0], error[..., 0].T

@@ -5,7 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from labfit.model.signals import Nonlinearity, Physics
+from labfit.model.blocks import Filter
+from labfit.model.loop import LoopModel
+from labfit.model.signals import Nonlinearity
 from labfit.network.bases import KINDS
 from labfit.settings import Hertz, Seconds, Settings, refuse_unused, si
 
@@ -117,12 +119,13 @@ class NetworkSettings(Settings):
     def has_loop(self) -> bool:
         return any(layer.kind == "loop" for layer in self.layers)
 
-    def physics(self) -> Physics:
+    def loop_model(self) -> LoopModel:
         delays, count = self.delays, self.delay_count
         if count:
             nodes = ((2 * d + 1) * self.nodes // count for d in range(count))
             delays = tuple(max(node, 1) * self.node_time for node in nodes)
-        return Physics(self.response_time, delays, noise=self.noise, nonlinearity=self.nonlinearity)
+        detector = Filter.low_pass(self.response_time)
+        return LoopModel(detector, delays, noise=self.noise, nonlinearity=self.nonlinearity)
 
     def check_delays(self, delays: tuple[float, ...]) -> None:
         for delay in delays:
@@ -135,7 +138,7 @@ class NetworkSettings(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.has_loop:
-            delays = self.physics().delays
+            delays = self.loop_model().delays
             self.check_delays(delays)
             if self.nodes * self.cells_per_node * self.cycles * max(len(delays), 1) > MAX_CELLS:
                 raise ValueError(

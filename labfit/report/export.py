@@ -11,7 +11,8 @@ from labfit.data.load import load_test
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
 from labfit.files import File, check_new
-from labfit.model.signals import Array, Physics, Signals
+from labfit.model.loop import LoopModel
+from labfit.model.signals import Array, Signals
 from labfit.model.solver import respond
 from labfit.network.layers import Pass
 from labfit.recording.run import Run
@@ -40,29 +41,29 @@ def export(
     out = check_new(out, *SUFFIXES)
     control, record = control or Control(), Run(run)
     if record.header.rig_file or shot is not None:
-        chosen, physics = recorded_shot(record, -1 if shot is None else shot)
+        chosen, model = recorded_shot(record, -1 if shot is None else shot)
         signals, x = chosen.signals, sample_x(chosen)
         J, b, M = shot_signals(signals, chosen.layout)
         if record.header.simulated:
             control.emit(Notice(f"This shot is simulated, on {record.header.rig}."))
     else:
-        signals, physics = solved_example(Trained(run), data)
+        signals, model = solved_example(Trained(run), data)
         J, b, M = signals.on_cells()
         J, b, M = J.ravel(), b.ravel(), M.reshape(len(M), b.size)
-        x = _at_edges(respond(physics, signals).ravel(), signals.clock.cell / physics.response_time)
+        x = _at_edges(respond(model, signals).ravel(), signals.clock.cell / model.response_time)
         control.emit(Notice("A run on the model has no shots. This is one test example, solved."))
     columns = {"t": signals.clock.cell * np.arange(len(x)), "J": J, "b": b, "M": M, "x": x}
     facts = {
         "delays": np.array(signals.delays),
-        "response_time": physics.response_time,
-        "high_pass": physics.high_pass,
+        "response_time": model.response_time,
+        "high_pass": model.detector.high_pass,
         "simulated": record.header.simulated,
     }
     write_waveforms(out, columns, facts)
     return columns | facts
 
 
-def recorded_shot(run: Run, number: int) -> tuple[Shot, Physics]:
+def recorded_shot(run: Run, number: int) -> tuple[Shot, LoopModel]:
     """A shot, and the loop as it was then known: calibrated, or else nominal."""
     shot, readings = run.shot(number), run.readings()
     used = readings["calibration"][readings["kept"] if number < 0 else slice(None)][number]
@@ -70,10 +71,10 @@ def recorded_shot(run: Run, number: int) -> tuple[Shot, Physics]:
         loop: Any = Calibration.load(io.BytesIO(image)).transfer
     else:
         loop = RigSettings.from_toml(run.header.rig_file).loop
-    return shot, Physics(loop.response_time, shot.signals.delays, loop.high_pass)
+    return shot, LoopModel.paper(loop.response_time, shot.signals.delays, loop.high_pass)
 
 
-def solved_example(trained: Trained, data: File | None) -> tuple[Signals, Physics]:
+def solved_example(trained: Trained, data: File | None) -> tuple[Signals, LoopModel]:
     """The first test example's signals, with the weights that the run kept."""
     network = trained.network()
     if not network.loop:
@@ -81,7 +82,7 @@ def solved_example(trained: Trained, data: File | None) -> tuple[Signals, Physic
     test = load_test(trained.recipe.with_data(data).data, trained.schema)
     network.forward(test.inputs[:1], Pass(test.targets.shape[1], np.random.default_rng(0)))
     signals = network.loop.solution.signals
-    return replace(signals, J=signals.J.astype(float)), network.loop.physics
+    return replace(signals, J=signals.J.astype(float)), network.loop.model
 
 
 def _at_edges(means: Array, rate: float) -> Array:

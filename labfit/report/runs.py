@@ -162,18 +162,18 @@ def _signals(page: Document, trained: Trained, data: File | None) -> None:
         return
     try:
         if trained.run.header.rig_file:
-            shot, physics = recorded_shot(trained.run, -1)
+            shot, model = recorded_shot(trained.run, -1)
             signals, measured = shot.signals, frames_x(shot)[0]
             text = "The first example of the last kept shot. The twin predicts x from J, b and M."
         else:
-            (signals, physics), measured = solved_example(trained, data), None
+            (signals, model), measured = solved_example(trained, data), None
             text = "The first test example, solved on the model. Nothing was measured."
     except LabFitError as error:
         page.heading("Signals")
         page.text(f"They cannot be shown. {error}")
         return
     signals = replace(signals, J=signals.J[..., :1])
-    predicted = respond(physics, signals)[0]
+    predicted = respond(model, signals)[0]
     if measured is not None:
         text += f" It misses by {np.sqrt(np.mean((measured - predicted) ** 2)):.2g} rms."
     delays = [si(delay, "s") for delay in signals.delays]

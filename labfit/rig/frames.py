@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from labfit.model.signals import Array, Clock, Physics, Signals
+from labfit.model.loop import LoopModel
+from labfit.model.signals import Array, Clock, Signals
 from labfit.rig.events import Layout
 
 # A probe plays this many random levels, of one response time each, while b = M = 0. That fixes
@@ -15,17 +16,14 @@ PROBE_PEAK = 2.4  # radians: enough of the sine to tell phase from offset
 MAX_PROBES = 8
 
 
-def plan(clock: Clock, periodic: bool, batch: int, physics: Physics, skew: float = 0) -> Layout:
+def plan(clock: Clock, periodic: bool, batch: int, model: LoopModel, skew: float = 0) -> Layout:
     """The shortest layout for `batch` frames, if channels arrive up to `skew` seconds apart.
 
     A `periodic` frame has b and M in its first cycle, so its guard ends with a cycle without.
     """
-    hold = math.ceil(physics.response_time / clock.cell - 1e-6)
-    settling = 6 * physics.response_time
-    if physics.high_pass:
-        settling += 5 / (2 * math.pi * physics.high_pass)
+    hold = math.ceil(model.response_time / clock.cell - 1e-6)
     margin = 2 + max(2, math.ceil(skew / clock.cell))
-    start = margin + math.ceil(settling / clock.cell - 1e-6)
+    start = margin + math.ceil(model.settling / clock.cell - 1e-6)
 
     def layout(probes: int) -> Layout:
         stretch = max(clock.cells, math.ceil(PROBE_LEVELS * hold / probes))
@@ -42,10 +40,10 @@ def frame_samples(clock: Clock, layout: Layout) -> int:
 
 
 def shot_samples(
-    clock: Clock, periodic: bool, batch: int, physics: Physics, skew: float = 0
+    clock: Clock, periodic: bool, batch: int, model: LoopModel, skew: float = 0
 ) -> int:
     """The generator samples in a shot of `batch` frames."""
-    layout = plan(clock, periodic, batch, physics, skew)
+    layout = plan(clock, periodic, batch, model, skew)
     return (layout.probes + batch) * frame_samples(clock, layout)
 
 

@@ -47,8 +47,8 @@ class Player:
                 f"at {si(rate, 'S/s')}. Make a node last a whole number of samples."
             )
         periodic = bool(signals.layer_of_cycle()[0] >= 0)
-        physics = self.transfer.physics(self.bench)
-        return plan(signals.clock, periodic, signals.batch, physics, self.transfer.skew)
+        model = self.transfer.model(self.bench)
+        return plan(signals.clock, periodic, signals.batch, model, self.transfer.skew)
 
     def room(self, signals: Signals) -> int:
         """How many of these frames one shot can hold."""

@@ -4,12 +4,13 @@ a = π·(V_J − rest)/v_pi + π·(V_b − rest)/b_v_pi + phase + Σ_d M_d(V_d)�
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from labfit.model.signals import Array, Physics, Signals
+from labfit.model.loop import LoopModel
+from labfit.model.signals import Array, Signals
 from labfit.rig.bench import Bench
 from labfit.rig.errors import LimitError
 from labfit.rig.events import Layout
@@ -100,14 +101,15 @@ class Transfer:
         reaches = [arm.reach(*bench.voltage_range(name)) for arm, name in arms]
         return self.power * np.reshape(reaches, (-1, 2))
 
-    def physics(self, bench: Bench) -> Physics:
+    def model(self, bench: Bench) -> LoopModel:
         """The plain loop that the rig becomes under `waveforms`."""
         delays = tuple(arm.delay for arm in self.arms)
         least, most = self.reaches(bench).T
         # An arm with next to no negative range is a plain intensity modulator.
         largest = np.where(-least < 0.1 * most, most, np.minimum(-least, most))
         limits = tuple(map(float, HEADROOM * largest))
-        return Physics(self.response_time, delays, self.high_pass, self.noise, limits)
+        paper = LoopModel.paper(self.response_time, delays, self.high_pass)
+        return replace(paper, noise=self.noise, max_weights=limits)
 
     def waveforms(
         self, bench: Bench, signals: Signals, layout: Layout, bias: float | None

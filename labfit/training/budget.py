@@ -35,13 +35,13 @@ def budget_of(plant: Plant, network: Network, dataset: Dataset) -> Budget:
 
     def samples(split: Split, batch: int) -> int:
         clock = loop.clock(split.inputs.shape[1] if recurrent else recipe.network.cycles)
-        if (frame := shot_samples(clock, recurrent, 1, plant.physics)) > bench.capacity:
+        if (frame := shot_samples(clock, recurrent, 1, plant.model)) > bench.capacity:
             problem = (
                 f"one example needs {frame:,} samples, but the instruments' memory holds "
                 f"{bench.capacity:,}; use fewer nodes or cycles, or a shorter data.window."
             )
             raise SettingError({"network": problem})
-        return shot_samples(clock, recurrent, min(batch, len(split)), plant.physics)
+        return shot_samples(clock, recurrent, min(batch, len(split)), plant.model)
 
     validations = min(settings.validations + settings.pretrain, settings.shots)
     batches = [
@@ -74,7 +74,7 @@ def check_fit(recipe: Recipe, network: Network, schema: Schema, train: Split, on
     if network.loop and steps > 1 and not settings.recurrent:
         raise SettingError({"network.recurrent": "must be true, because the data are sequences."})
     is_deep = not settings.recurrent and settings.cycles > 1
-    if is_deep and network.loop and not (network.loop.physics.delays and settings.max_weight):
+    if is_deep and network.loop and not (network.loop.model.delays and settings.max_weight):
         problem = "without feedback the input never reaches a later cycle; set this to 1."
         raise SettingError({"network.cycles": problem})
     if any(recipe.training.distortion.model_dump().values()) and not schema.image:

@@ -14,7 +14,8 @@ from labfit.data.dataset import Schema, Split
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control, Notice, Progress
 from labfit.model.kernels.threads import one_pool
-from labfit.model.signals import Array, Medium, Physics
+from labfit.model.loop import LoopModel, Medium
+from labfit.model.signals import Array
 from labfit.network.bases import Space
 from labfit.network.chain import Network
 from labfit.network.layers import Pass
@@ -39,7 +40,7 @@ MODEL_BATCH_CELLS = 100_000_000
 def build(
     recipe: Recipe,
     schema: Schema,
-    physics: Physics | None = None,
+    model: LoopModel | None = None,
     cells: int | None = None,
     dtype: Any = np.float32,
 ) -> Network:
@@ -49,11 +50,11 @@ def build(
         points = tuple(tuple((np.arange(n) + 0.5) / n) for n in schema.image)
     source = Space(schema.inputs, bool(points), points)
     target = Space(schema.outputs, bool(schema.output_points), schema.output_points)
-    return Network(recipe.network, source, target, recipe.seed, physics, cells, dtype)
+    return Network(recipe.network, source, target, recipe.seed, model, cells, dtype)
 
 
-def fit_to_rig(recipe: Recipe, loop: Nominal) -> tuple[Physics, int]:
-    """The rig's nominal physics and the samples in a cycle, if it can play this network."""
+def fit_to_rig(recipe: Recipe, loop: Nominal) -> tuple[LoopModel, int]:
+    """The rig's nominal model and the samples in a cycle, if it can play this network."""
     network = recipe.network
     if not network.has_loop:
         raise LabFitError("This network has no loop for a rig to run. Use the rig `model`.")
@@ -72,7 +73,7 @@ def fit_to_rig(recipe: Recipe, loop: Nominal) -> tuple[Physics, int]:
         network.check_delays(loop.delays)
     except ValueError as error:
         raise SettingError({"network": f"the rig's {error}."}) from None
-    return Physics(loop.response_time, loop.delays, loop.high_pass), round(cells)
+    return LoopModel.paper(loop.response_time, loop.delays, loop.high_pass), round(cells)
 
 
 def overridden(keys: Collection[str], rig: str) -> list[str]:
@@ -108,15 +109,15 @@ class Plant:
     def __init__(self, recipe: Recipe, bench: Bench | None, control: Control) -> None:
         self.recipe, self.bench, self.control = recipe, bench, control
         self.rig: TrackedRig | None = None
-        self.physics, self.cells = recipe.network.physics(), None
+        self.model, self.cells = recipe.network.loop_model(), None
         if bench:
-            self.physics, self.cells = fit_to_rig(recipe, bench.settings.loop)
+            self.model, self.cells = fit_to_rig(recipe, bench.settings.loop)
         self.name = str(bench.path.resolve() if bench.path else bench.name) if bench else "model"
         self.simulated = bench.simulated if bench else True
         self._calibration_shots, self._told = 0, False
 
     def build(self, schema: Schema) -> Network:
-        network = build(self.recipe, schema, self.physics, self.cells)
+        network = build(self.recipe, schema, self.model, self.cells)
         if network.loop and self.bench:
             robust = schema.task == "classification" and not self.recipe.network.recurrent
             given = self.recipe.in_loop.phase_noise
@@ -159,7 +160,7 @@ class Plant:
     def serve(self, network: Network, on_rig: bool = True) -> None:
         """Put the network's loop on the rig, or else on its twin."""
         if network.loop and (medium := self.medium):
-            network.loop.medium, network.loop.physics = medium if on_rig else None, medium.physics
+            network.loop.medium, network.loop.model = medium if on_rig else None, medium.model
 
     def infer(self, network: Network, inputs: Array, scored: int, title: str = "") -> Array:
         """Output activations (outputs, scored, examples). A model's noise is the same each time."""

@@ -144,7 +144,7 @@ class Recipe(Settings):
         return Nominal(
             sample_rate=network.cells_per_node / network.node_time,
             response_time=network.response_time,
-            delays=network.physics().delays,
+            delays=network.loop_model().delays,
             node_time=network.node_time,
         )
 

@@ -152,7 +152,7 @@ def _carry_out(
         plant.control.emit(Notice(text, warning=True))
     try:
         plant.calibrate(calibration)
-        nodes = resumed.moved(plant.medium.physics.delays) if resumed and plant.medium else 0
+        nodes = resumed.moved(plant.medium.model.delays) if resumed and plant.medium else 0
         if nodes > SAME_LOOP:
             raise LabFitError(
                 f"{plant.name} is not the loop that the run began on: a delay differs by "

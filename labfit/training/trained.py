@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,10 @@ from labfit.data.load import load
 from labfit.errors import LabFitError, Remedy, SettingError
 from labfit.events import Notice
 from labfit.files import File
-from labfit.model.signals import Array, Physics
+from labfit.model.blocks import Factor
+from labfit.model.loop import LoopModel
+from labfit.model.signals import Array
+from labfit.model.stored import from_stored
 from labfit.network.chain import Network
 from labfit.recording.run import Run
 from labfit.settings import si
@@ -49,21 +51,22 @@ class Trained:
         self.schema = Schema.model_validate_json(self.run.header.schema)
         self.arrays, self.state = self.run.checkpoint()
         self.weights = group_of(self.arrays, "best")
-        self.physics, self.cells = self._recorded.network.physics(), None
+        self.model, self.cells = self._recorded.network.loop_model(), None
         if twin := self.state["twin"]:
-            fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in twin.items()}
-            self.physics, self.cells = Physics(**fields), self.state["cells"]
+            self.model, self.cells = from_stored(twin), self.state["cells"]
 
     def network(self, schema: Schema | None = None) -> Network:
         """On the model of the loop that it was trained for, but for what `changes` changed."""
-        old, new, physics = self._recorded.network, self.recipe.network, self.physics
-        if (delays := new.physics().delays) != old.physics().delays:
-            physics = replace(physics, delays=delays)
+        old, new, model = self._recorded.network, self.recipe.network, self.model
+        if (delays := new.loop_model().delays) != old.loop_model().delays:
+            model = replace(model, delays=delays)
         if new.response_time != old.response_time:
-            physics = replace(physics, response_time=new.response_time)
+            model = replace(
+                model, detector=replace(model.detector, poles=(Factor(new.response_time),))
+            )
         same_grid = (new.nodes, new.cells_per_node) == (old.nodes, old.cells_per_node)
         cells = self.cells if same_grid else None
-        network = build(self.recipe, schema or self.schema, physics, cells)
+        network = build(self.recipe, schema or self.schema, model, cells)
         network.load(self.weights)
         return network
 
@@ -78,7 +81,7 @@ class Trained:
 
     def moved(self, delays: tuple[float, ...]) -> float:
         """In nodes, from the rig's delays that the run has trained for so far."""
-        return _apart(self.physics.delays, delays, self.recipe) if self.state["twin"] else 0
+        return _apart(self.model.delays, delays, self.recipe) if self.state["twin"] else 0
 
     def training_data(self, moved_to: File | None = None) -> Dataset:
         dataset = load(self.recipe.with_data(moved_to).data, self.schema)
@@ -104,9 +107,7 @@ class Trained:
         if not plant.bench:
             network = self.network(schema)
             if network.loop:
-                network.loop.physics = replace(
-                    network.loop.physics, noise=self.recipe.network.noise
-                )
+                network.loop.model = replace(network.loop.model, noise=self.recipe.network.noise)
             return network
         network = plant.build(schema)
         network.load(self.weights)
@@ -114,7 +115,7 @@ class Trained:
         plant.calibrate(given, plant.name != self.run.header.rig and not self._chose_calibration)
         plant.serve(network)
         assert network.loop and plant.rig
-        difference = difference_between(self.physics, network.loop.physics, self.recipe)
+        difference = difference_between(self.model, network.loop.model, self.recipe)
         if plant.rig.calibration and self.run.header.rig_file and not self.run.calibration():
             difference = "that one was not calibrated"
         if difference:
@@ -159,13 +160,14 @@ def _apart(old: tuple[float, ...], new: tuple[float, ...], recipe: Recipe) -> fl
     return float(np.abs(np.subtract(old, new)).max(initial=0) / recipe.network.node_time)
 
 
-def difference_between(old: Physics, new: Physics, recipe: Recipe) -> str:
+def difference_between(old: LoopModel, new: LoopModel, recipe: Recipe) -> str:
     """What pre-distortion cannot make up for. The limits are a few times a calibration's error."""
     nodes = _apart(old.delays, new.delays, recipe)
     differences = {
         f"a delay differs by {nodes:.2f} nodes": nodes > 0.1,
         "its response time differs": abs(new.response_time / old.response_time - 1) > 0.03,
-        "its high-pass differs": abs(new.high_pass - old.high_pass) > 0.1 * old.high_pass,
+        "its high-pass differs": abs(new.detector.high_pass - old.detector.high_pass)
+        > 0.1 * old.detector.high_pass,
         "it is noisier": new.noise > 1.5 * old.noise + 0.003,
     }
     return ", and ".join(text for text, differs in differences.items() if differs)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from labfit.data.dataset import Dataset
 from labfit.errors import Stopped
 from labfit.events import Progress
 from labfit.model.signals import Array
+from labfit.model.stored import as_stored
 from labfit.network.chain import Network
 from labfit.rig.errors import RigError
 from labfit.training.events import Checkpoint, Snapshot, Stage, Step, Validated
@@ -85,7 +86,7 @@ class Trainer:
                 "least_error": self.least_error,
                 "random": self.learner.rng.bit_generator.state,
                 "cells": self.network.cells,
-                "twin": asdict(loop.physics) if loop and self.plant.rig else None,
+                "twin": as_stored(loop.model) if loop and self.plant.rig else None,
             },
         )
 

@@ -14,7 +14,7 @@ from labfit_sim.in_process import open_bench
 
 
 class Lab:
-    """A simulated bench whose rig file, cables and physics a test can change."""
+    """A simulated bench whose rig file, cables and model a test can change."""
 
     def __init__(self, name, rig=None, without=(), path=None, drift=False, **nominal):
         settings, instruments = open_bench(name, Nominal(**nominal))
@@ -54,7 +54,7 @@ class Lab:
         return "\n".join(notice.text for notice in self.of(Notice))
 
     def signals(self, rig, nodes=100, cycles=3, batch=4, periodic=False, hold=4, seed=0):
-        rng, delays = np.random.default_rng(seed), rig.physics.delays
+        rng, delays = np.random.default_rng(seed), rig.model.delays
         layers, driven = (1, cycles) if periodic else (cycles - 1, 1)
         clock = Clock(1 / self.bench.settings.loop.sample_rate, nodes * hold, cycles)
         J, b = rng.normal(size=(nodes, driven, batch)), rng.normal(0, 0.4, (layers, nodes))
@@ -64,7 +64,7 @@ class Lab:
     def misfit(self, rig, signals=None):
         """The rms difference between the rig and its twin."""
         signals = signals or self.signals(rig)
-        return np.sqrt(np.mean((rig.measure(signals) - respond(rig.physics, signals)) ** 2))
+        return np.sqrt(np.mean((rig.measure(signals) - respond(rig.model, signals)) ** 2))
 
 
 @pytest.fixture

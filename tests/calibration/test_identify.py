@@ -60,7 +60,7 @@ def test_it_finds_the_hidden_parameters_within_their_uncertainties(lab, name):
 def test_the_rig_file_need_only_be_roughly_right(lab, stated):
     unit = lab("sim:harsh:6", stated)
     rig = unit.calibrated()
-    assert rig.physics.high_pass == pytest.approx(50e3, rel=0.01)
+    assert rig.model.detector.high_pass == pytest.approx(50e3, rel=0.01)
     assert rig.calibration.residual < 0.026 and unit.misfit(rig) < 0.026
 
 
@@ -69,7 +69,7 @@ def test_it_finds_whether_there_is_a_high_pass(lab, stated, true):
     unit = lab("sim:bench:6", {"loop.high_pass": stated})
     unit.change(high_pass=true)
     rig = unit.calibrated()
-    assert rig.physics.high_pass == pytest.approx(true, rel=0.02)
+    assert rig.model.detector.high_pass == pytest.approx(true, rel=0.02)
     assert unit.misfit(rig) < 0.01
 
 

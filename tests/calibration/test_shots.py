@@ -54,7 +54,7 @@ def test_drives_beyond_the_range_play_modulo_a_period(lab):
 def test_an_arm_plays_up_to_its_limit_and_refuses_more(lab):
     unit = lab("sim:bench:2", {"channels.M1.max": "1.2 V"})
     rig = unit.calibrated()
-    signals, limits = unit.signals(rig, cycles=2), np.array(rig.physics.max_weights)[:, None]
+    signals, limits = unit.signals(rig, cycles=2), np.array(rig.model.max_weights)[:, None]
     assert limits[0] < 1.7 < limits[1]
     assert unit.misfit(rig, replace(signals, M=np.sign(signals.M) * limits)) < 0.015
     fired = unit.sim.shots
@@ -68,7 +68,7 @@ def test_an_arm_of_one_sign_plays_non_negative_weights_only(lab):
     unit.change(nulls=(0.06, 0, 0))
     rig = unit.calibrated()
     signals = unit.signals(rig)
-    assert rig.physics.max_weights[0] > 2
+    assert rig.model.max_weights[0] > 2
     assert unit.misfit(rig, replace(signals, M=np.abs(signals.M))) < 0.009
     with pytest.raises(LimitError, match="non_negative"):
         rig.measure(signals)
@@ -85,7 +85,7 @@ def test_a_shot_event_rebuilds_signals_and_x_that_obey_the_delay_equation(lab):
     rig.measure(signals := unit.signals(rig, batch=2))
     (shot,) = unit.of(Shot)
     (J, b, M), x, cell = shot_signals(shot.signals, shot.layout), sample_x(shot), 25e-9
-    assert len(x) == shot_samples(signals.clock, False, 2, rig.physics)
+    assert len(x) == shot_samples(signals.clock, False, 2, rig.model)
     t = np.arange(len(x)) * cell
     echoes = [np.interp(t + cell / 2 - delay, t, x) for delay in signals.delays]
     f = np.sin(J + b + np.sum(M * echoes, axis=0))
@@ -97,7 +97,7 @@ def test_a_batch_beyond_the_memory_is_split_in_order(lab):
     unit = lab("sim:ideal")
     rig, unit.bench.capacity = TrackedRig(unit.bench, None), 12_000
     rig.purpose, signals = "evaluation", unit.signals(rig, batch=20)
-    np.testing.assert_allclose(rig.measure(signals), respond(rig.physics, signals), atol=0.01)
+    np.testing.assert_allclose(rig.measure(signals), respond(rig.model, signals), atol=0.01)
     assert rig.shots == {"calibration": 5, "evaluation": 4} and len(unit.of(Shot)) == 4
     unit.bench.capacity = 2_000
     with pytest.raises(RigError, match="One example"):

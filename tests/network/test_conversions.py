@@ -48,9 +48,9 @@ def test_propositions_1_and_2_errors_fall_as_nodes_grow(smooth):
 
 
 def test_delays_are_rounded_up_to_the_grid(smooth):
-    assert step_approximation(smooth, 10).loop.physics.delays == pytest.approx((0.7, 1.1, 1.4))
+    assert step_approximation(smooth, 10).loop.model.delays == pytest.approx((0.7, 1.1, 1.4))
     stepped = step_approximation(step_approximation(smooth, 10), 20)
-    assert stepped.loop.physics.delays == pytest.approx((0.7, 1.1, 1.4))
+    assert stepped.loop.model.delays == pytest.approx((0.7, 1.1, 1.4))
 
 
 def test_weight_matrices_give_the_same_network():

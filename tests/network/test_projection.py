@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from labfit.model.signals import Physics
+from labfit.model.loop import LoopModel
 from labfit.network.bases import KINDS, Basis, Space, dense
 from labfit.network.chain import Network
 from labfit.network.projection import Projection
@@ -34,8 +36,8 @@ def test_projection_is_the_nearest_point_of_its_set(seed, kind, non_negative, ha
 
 def test_each_arm_is_held_to_what_it_can_play():
     settings = NetworkSettings(weight_init=50, weight_basis="spline:20", non_negative=True)
-    physics = Physics(2e-7, settings.delays, max_weights=(1.0, 2.0, 9.0))
-    loop = Network(settings, Space(2), Space(2), physics=physics).loop
+    model = replace(LoopModel.paper(2e-7, settings.delays), max_weights=(1.0, 2.0, 9.0))
+    loop = Network(settings, Space(2), Space(2), model=model).loop
     M = loop.signals(np.zeros((100, 1, 1), np.float32)).M
     assert M.min() > -1e-5
     assert np.all(M.max((0, 2)) <= [1, 2, 2.50001])

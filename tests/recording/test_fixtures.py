@@ -39,8 +39,8 @@ def test_the_run_opens_whole():
     assert run.curve("training")["step"][-1] == run.checkpoint()[1]["step"] == 604
     assert (run.status, len(run.readings()["phase"])) == ("finished", 7)
     assert [note.text for note in run.notes()] == ["Vπ was checked before this run."]
-    shot, physics = recorded_shot(run, 0)
-    assert np.std(frames_x(shot) - respond(physics, shot.signals)) < 0.02
+    shot, model = recorded_shot(run, 0)
+    assert np.std(frames_x(shot) - respond(model, shot.signals)) < 0.02
 
 
 def test_the_run_still_works(tmp_path):

@@ -1,13 +1,14 @@
 """States and functional derivatives against the paper's closed-form integrals."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from labfit.model.signals import Physics
+from labfit.model.loop import LoopModel
 from labfit.network.bases import Space
 from labfit.network.chain import Network
 from labfit.network.layers import Pass
@@ -36,8 +37,8 @@ def solved(request):
         recurrent=recurrent,
         delays=delays,
     )
-    physics = Physics(1 / alpha, delays, x0=alpha * case["x0"])
-    network = Network(settings, Space(u.shape[1]), Space(len(y)), physics=physics, dtype=float)
+    model = replace(LoopModel.paper(1 / alpha, delays), x0=alpha * case["x0"])
+    network = Network(settings, Space(u.shape[1]), Space(len(y)), model=model, dtype=float)
     network.load(
         {
             "0.w": (given["w_in"][:-1] @ waves).T,

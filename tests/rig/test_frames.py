@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labfit.model.signals import Clock, Physics, Signals
+from labfit.model.loop import LoopModel
+from labfit.model.signals import Clock, Signals
 from labfit.rig.events import Layout
 from labfit.rig.frames import plan, probe_J, shot_samples, shot_signals
 
@@ -28,12 +29,12 @@ def test_a_shot_holds_each_frame_behind_a_silent_guard(
     layers, driven = (1, cycles) if periodic else (cycles - 1, 1)
     shapes = (nodes, driven, batch), (layers, nodes), (layers, arms, nodes)
     signals = Signals(clock, delays, *(rng.normal(size=shape) for shape in shapes), periodic)
-    physics = Physics(200e-9, delays, high_pass)
-    layout = plan(clock, periodic, batch, physics)
+    model = LoopModel.paper(200e-9, delays, high_pass)
+    layout = plan(clock, periodic, batch, model)
 
     J, b, M = shot_signals(signals, layout)
 
-    assert J.shape == b.shape == M.shape[1:] == (shot_samples(clock, periodic, batch, physics),)
+    assert J.shape == b.shape == M.shape[1:] == (shot_samples(clock, periodic, batch, model),)
     frames = layout.probes + batch
     J, b, M = (
         J.reshape(frames, -1),
@@ -57,7 +58,7 @@ def test_a_shot_holds_each_frame_behind_a_silent_guard(
     [(Clock(CELL, 400, 3), False, 256, 1.07), (Clock(CELL, 200, 100), True, 32, 1.1)],
 )
 def test_guards_and_probes_add_little(clock, periodic, batch, overhead):
-    samples = shot_samples(clock, periodic, batch, Physics(200e-9, (5e-6,)))
+    samples = shot_samples(clock, periodic, batch, LoopModel.paper(200e-9, (5e-6,)))
     assert samples < overhead * batch * clock.cycles * clock.cells
 
 

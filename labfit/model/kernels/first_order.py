@@ -1,4 +1,4 @@
-"""The loop's forward pass and its exact adjoint, for tiles of WIDTH examples.
+"""The forward pass and the exact adjoint of the paper's equation, for tiles of WIDTH examples.
 
 J holds over steps of several cells. f(a) holds over a cell, the filter steps exactly,
 and x is the mean over the cell. A tile's x has a row of WIDTH values for each cell: one spare,
@@ -55,7 +55,7 @@ def filtered(f: Any, fast: Any, slow: Any, response: Any) -> Any:
 @compiled
 def _forward(
     tile: Any, schedule: Schedule, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
-    x: Array, slope: Array, predicted: Array, out: Array,
+    x: Array, slope: Array, measured: bool, out: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = J.shape
     hold, block, fine, kind, x0, r, layers, plain, table, fractions = schedule
@@ -93,8 +93,7 @@ def _forward(
                     value, fast, slow = filtered(f, fast, slow, response)
                     if len(noise):
                         value += load(noise, (seeds[cycle] + i * WIDTH) & (NOISE_SIZE - 1))
-                    if len(predicted):
-                        store(predicted, place, value)
+                    if measured:
                         value = load(x, place)
                     store(x, place, value)
                     summed += value
@@ -170,15 +169,14 @@ def _gather(half: Any, groups: Array) -> None:
 @threaded
 def forward(
     schedule: Schedule, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
-    x: Array, slope: Array, predicted: Array, out: Array,
+    x: Array, slope: Array, measured: bool, out: Array,
 ) -> None:  # fmt: skip
     """Fill `x`, `slope` = f'(a), and `out`, the mean of x over each step of the last cycles.
 
-    If `predicted` is not empty, `x` was measured: a is rebuilt from it, and the filter's
-    output goes to `predicted` instead.
+    If `x` was `measured`, it stays as it is, and a is rebuilt from it.
     """
     for k in prange(len(x)):
-        _forward(np.int64(k), schedule, J, b, M, noise, seeds[k], x[k], slope[k], predicted[k], out)
+        _forward(np.int64(k), schedule, J, b, M, noise, seeds[k], x[k], slope[k], measured, out)
 
 
 @threaded

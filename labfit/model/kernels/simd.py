@@ -4,17 +4,40 @@ A kernel written with these reads like the equations for one example. The loop's
 keeps LLVM from vectorising such code by itself.
 """
 
+import ctypes
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from labfit.model.signals import Array
+
 WIDTH = 16
 INT = ir.IntType(32)
+
+
+def padded(values: Array, dtype: Any, copy: bool = False) -> Array:
+    """Contiguous, with the last axis filled up to whole tiles."""
+    batch = values.shape[-1]
+    if batch % WIDTH == 0:
+        return np.array(values, dtype, order="C", copy=copy or None)
+    result = np.zeros((*values.shape[:-1], batch + -batch % WIDTH), dtype)
+    result[..., :batch] = values
+    return result
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Empty, and starting on a cache line, so that no row of a tile straddles two."""
+    size = math.prod(shape)
+    raw = np.empty(size + WIDTH, dtype)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64 // raw.itemsize
+    return raw[skip : skip + size].reshape(shape)
 
 
 class Lanes(types.Type):  # type: ignore[misc]

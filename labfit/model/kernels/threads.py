@@ -65,6 +65,12 @@ def compiled(function: Function) -> Function:
     )
 
 
+def routine(function: Function) -> Function:
+    """Too large to inline into kernels, and callable from Python too. Cached on disk."""
+    options = {"error_model": "numpy", "fastmath": {"contract"}}
+    return cast(Function, numba.njit(function, nogil=True, cache=True, **options))
+
+
 def threaded(function: Function) -> Function:
     """A kernel with a `prange` and no result, cached on disk."""
     kernel = numba.njit(function, parallel=True, nogil=True, cache=True, error_model="numpy")

@@ -1,0 +1,96 @@
+"""The loop as a chain of blocks. Square brackets are filters:
+
+    s = generator[J + b] + feedback[Σ_d weights[M_d] · (x(t − τ_d) + pedestal_d) + fibres]
+    x = detector[f(curve(driver[s] + offset) + phase)]
+
+The paper's equation is the case of one first-order `detector`.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Protocol, Self
+
+from labfit.model.blocks import Curve, Fibre, Filter
+from labfit.model.signals import Array, Nonlinearity, Signals
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What a rig's generators can play, in radians. None is a range without an end."""
+
+    J: Range | None = None
+    b: Range | None = None
+    shared: bool = False  # one channel plays J + b, within the range of J
+    summed: bool = False  # that channel plays the feedback too: the host closes the loop
+
+
+@dataclass(frozen=True)
+class LoopModel:
+    """A loop as training sees it: nominal values, or a calibrated rig's twin."""
+
+    detector: Filter
+    delays: tuple[float, ...] = ()  # of the arms, which M_d weights
+    fibres: tuple[Fibre, ...] = ()
+    pedestals: tuple[float, ...] = ()  # for each arm, or none
+    generator: Filter = Filter()
+    weights: Filter | None = None  # None if it is the generator's
+    feedback: Filter = Filter()
+    driver: Filter = Filter()
+    curve: Curve = Curve()
+    offset: float = 0.0
+    phase: float = 0.0
+    nonlinearity: Nonlinearity | Literal["identity"] = "sin"
+    noise: float = 0.0  # rms added to x, independent in every cell
+    substeps: int = 1  # of the grid, in a cell
+    max_weights: tuple[float, ...] | None = None  # the largest |M_d| that each arm can play
+    reach: Reach = Reach()
+    x0: float = 0.0  # the paper's state before the first cycle. Any other loop starts from rest.
+
+    @classmethod
+    def paper(cls, response_time: float, delays: tuple[float, ...], high_pass: float = 0) -> Self:
+        return cls(Filter.low_pass(response_time, high_pass), delays)
+
+    @cached_property
+    def is_paper(self) -> bool:
+        """Whether it obeys the paper's equation, perhaps with a high-pass after the low-pass."""
+        detector = self.detector
+        plain = detector.order == 1 and detector == Filter(detector.poles, (), detector.high_pass)
+        filters = self.generator or self.weights or self.feedback or self.driver
+        others = self.fibres or any(self.pedestals) or self.curve or self.offset or self.phase
+        simple = self.substeps == 1 and self.nonlinearity != "identity" and not self.reach.summed
+        return plain and simple and not (filters or others)
+
+    @property
+    def weight_filter(self) -> Filter:
+        return self.generator if self.weights is None else self.weights
+
+    @property
+    def response_time(self) -> float:
+        """The time constant that goes with the lowest corner on the way round the loop."""
+        if self.is_paper:
+            return self.detector.poles[0].time
+        return 1 / (math.tau * min(f.corner for f in (self.detector, self.feedback, self.driver)))
+
+    @property
+    def settling(self) -> float:
+        """Seconds that the filters need to forget a frame."""
+        before = max(self.generator.settling, self.weight_filter.settling + self.feedback.settling)
+        return before + self.driver.settling + self.detector.settling
+
+    def opened(self) -> Self:
+        """Without any feedback."""
+        return replace(self, delays=(), fibres=(), pedestals=(), max_weights=None)
+
+
+class Medium(Protocol):
+    """A rig, as the loop layer sees it. Without one, the layer solves the equations."""
+
+    @property
+    def model(self) -> LoopModel:
+        """The twin. It may change between shots."""
+
+    def measure(self, signals: Signals) -> Array:
+        """Play the signals. Returns the mean of x over each cell: (batch, cycles, cells)."""

@@ -1,0 +1,204 @@
+"""Setting up the compiled passes for a model: the paper's equation has its own, faster ones."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from labfit.model.discrete import bank, filtered
+from labfit.model.kernels import first_order, general
+from labfit.model.kernels.feedback import BLOCK_CELLS, arms_of
+from labfit.model.kernels.filters import BLOCK, Bank
+from labfit.model.kernels.neuron import KINDS
+from labfit.model.kernels.simd import WIDTH
+from labfit.model.loop import LoopModel
+from labfit.model.signals import Array, Clock, Signals, on_steps, shared_out, with_steps
+
+Noise = tuple[Array, Any]  # a table, and where each cycle of each tile starts to read it
+
+
+@lru_cache(maxsize=32)
+def _schedule(
+    model: LoopModel, clock: Clock, steps: int, fine: bool, layers: bytes, dtype: Any
+) -> first_order.Schedule:
+    # A low-pass and a high-pass in series are the difference of two low-passes.
+    fast, slow = clock.cell / model.response_time, math.tau * model.detector.high_pass * clock.cell
+    gain, fast_step, slow_step = fast / (fast - slow), -math.expm1(-fast), -math.expm1(-slow)
+    fast_weight, slow_weight = gain * fast_step / fast, -gain * (slow_step / slow if slow else 1)
+    response = [-fast_weight - slow_weight, fast_weight, fast_step, slow_weight, slow_step]
+    hold, shifts = clock.cells // steps, clock.shifts(model.delays)
+    plain, table, fractions = arms_of(shifts, clock.cells, 1 if fine else hold, dtype)
+    return first_order.Schedule(
+        hold=hold,
+        block=max(BLOCK_CELLS // hold, 1) if fine else 1,
+        fine=fine,
+        kind=KINDS[model.nonlinearity],
+        x0=float(model.x0),
+        response=np.array(response, dtype),
+        layers=np.frombuffer(layers, np.int64).copy(),
+        plain=plain,
+        table=table,
+        fractions=fractions,
+    )
+
+
+class PaperPasses:
+    """The states are x and f'(a), each with `lead` rows before the first cycle."""
+
+    substeps, states = 1, 2
+
+    def __init__(self, model: LoopModel, signals: Signals) -> None:
+        clock, steps, dtype = signals.clock, len(signals.J), signals.J.dtype
+        fine = (
+            math.lcm(steps, signals.b.shape[1], signals.M.shape[2]) > steps or steps == clock.cells
+        )
+        self.signals = signals = on_steps(signals, steps, clock.cells if fine else steps)
+        layers = signals.layer_of_cycle().tobytes()
+        self._schedule = _schedule(model, clock, steps, fine, layers, dtype)
+        self._b, self._M = (np.ascontiguousarray(each, dtype) for each in (signals.b, signals.M))
+        self.lead = 1 + clock.cells
+
+    def forward(self, J: Array, noise: Noise, states: Array, measured: bool, out: Array) -> None:
+        x, slope = states[0], states[1]
+        first_order.forward(self._schedule, J, self._b, self._M, *noise, x, slope, measured, out)
+
+    def backward(
+        self, states: Array, d_out: Array, truncation: int, d_J: Array
+    ) -> tuple[Array, Array]:
+        groups = min(states.shape[1], 16 if self._M.size < 100_000 else 4)
+        d_b, d_M = (np.empty((groups, *each.shape), d_J.dtype) for each in (self._b, self._M))
+        x, slope = states[0], states[1]
+        first_order.backward(self._schedule, self._M, x, slope, d_out, truncation, d_J, d_b, d_M)
+        return d_b[0], d_M[0]
+
+
+@lru_cache(maxsize=32)
+def circuit(
+    model: LoopModel, cell: float, hold: int, cycles: int, layers: int, dtype: Any
+) -> tuple[Bank, general.Circuit]:
+    """On a grid of `cell` seconds. The last of the `layers` of b and M serves all later cycles."""
+    delays = np.round(np.array([*model.delays, *(f.delay for f in model.fibres)]) / cell, 7)
+    if delays.min(initial=1) < 1:
+        raise ValueError("a delay is shorter than a cell")
+    shifts, pedestals = delays.astype(np.int64), np.zeros(len(delays), dtype)
+    pedestals[: len(model.pedestals)] = model.pedestals
+    low, high = (model.reach.summed and model.reach.J) or (0, 0)
+    filters = model.generator, model.feedback, model.driver, model.detector
+    return bank(filters, cell, dtype), general.Circuit(
+        hold=hold,
+        block=int(shifts.min(initial=BLOCK)),
+        lead=int(shifts.max(initial=0)) + 2,
+        layers=np.arange(cycles).clip(max=layers - 1),
+        shifts=shifts,
+        fractions=(delays - shifts).astype(dtype),
+        pedestals=pedestals,
+        low=float(low),
+        high=float(high),
+        offset=float(model.offset),
+        limit=float(model.curve.limit),
+        pieces=model.curve.pieces.astype(dtype),
+        kind=KINDS.get(model.nonlinearity, general.IDENTITY),
+        settled=False,
+    )
+
+
+@lru_cache(maxsize=8)
+def _support(clock: Clock, delays: tuple[float, ...]) -> Any:
+    return clock.support(delays)
+
+
+class GeneralPasses:
+    """The states are x, the slope from the driver to f, and where a limited sum is free."""
+
+    def __init__(self, model: LoopModel, signals: Signals) -> None:
+        self.model, self.signals, self.substeps = model, signals, model.substeps
+        clock, dtype, arms = signals.clock, signals.J.dtype, len(model.delays)
+        self._cell, cells = clock.cell / model.substeps, clock.cells * model.substeps
+        # Periodic weights leave their filter alike in every cycle, once it has settled.
+        settled = 1 + math.ceil(model.weight_filter.settling / clock.period)
+        layers = min(settled, clock.cycles) if signals.periodic else clock.cycles
+        self._used = slice(0 if signals.periodic else layers - len(signals.b), layers)
+        self._b = np.zeros((layers, cells), dtype)
+        self._b[self._used] = with_steps(signals.b, cells, 1)
+        M: Array = np.zeros((layers, clock.cells, arms), dtype)
+        held = with_steps(signals.M, clock.cells, 2) * _support(clock, model.delays)
+        M[self._used] = held.swapaxes(1, 2)
+        M = with_steps(M, cells, 1).reshape(layers * cells, arms)
+        M = filtered(model.weight_filter, self._cell, M).reshape(layers, cells, arms)
+        self._M = np.empty((layers, arms + len(model.fibres), cells, 1), dtype)
+        self._M[:, :arms, :, 0] = M.swapaxes(1, 2)
+        self._M[:, arms:] = np.reshape([fibre.gain for fibre in model.fibres], (-1, 1, 1))
+        hold = cells // len(signals.J)
+        self._bank, self._circuit = circuit(model, self._cell, hold, clock.cycles, layers, dtype)
+        self.lead, self.states = self._circuit.lead, 2 + (self._circuit.low < self._circuit.high)
+        self.phases: Array | float = 0.0  # added to the model's, for each example
+
+    def _split(self, states: Array) -> tuple[Array, Array]:
+        tiles, size = states.shape[1:]
+        slopes = states[1:].reshape(tiles, -1, size)  # a tile's own lie together
+        return states[0].reshape(tiles, -1, WIDTH), slopes
+
+    def forward(self, J: Array, noise: Noise, states: Array, measured: bool, out: Array) -> None:
+        levels, (x, slopes) = np.ones((2, J.shape[2]), J.dtype), self._split(states)
+        levels[0] = self.model.phase
+        levels[0, : self.signals.batch] += self.phases
+        if measured:  # what came before was not recorded
+            lone = self._circuit._replace(layers=self._circuit.layers[:1])
+            first, nowhere = np.ascontiguousarray(J[:1]), np.empty((1, 0, J.shape[2]), J.dtype)
+            rest = np.empty((len(x), self.lead + lone.hold, WIDTH), J.dtype)
+            general.forward(
+                self._bank,
+                lone,
+                first,
+                self._b,
+                self._M,
+                levels,
+                *noise,
+                rest,
+                False,
+                slopes,
+                nowhere,
+            )
+            x[:, : self.lead] = rest[:, : self.lead]
+        general.forward(
+            self._bank, self._circuit, J, self._b, self._M, levels, *noise, x, measured, slopes, out
+        )
+        if measured:
+            steps, read, batch = out.shape
+            cells = x[:, x.shape[1] - read * self._b.shape[1] :]
+            means = cells.reshape(len(x), read, steps, lone.hold, WIDTH).mean(3)
+            out[:] = means.transpose(2, 1, 0, 3).reshape(steps, read, batch)
+
+    def backward(
+        self, states: Array, d_out: Array, truncation: int, d_J: Array
+    ) -> tuple[Array, Array]:
+        signals, arms, (layers, cells) = self.signals, len(self.model.delays), self._b.shape
+        groups = min(states.shape[1], 4)
+        d_b, d_M = (np.zeros((groups, *a.shape[:3]), d_J.dtype) for a in (self._b, self._M))
+        x, slopes = self._split(states)
+        general.backward(
+            self._bank, self._circuit, self._M, x, slopes, d_out, truncation, d_J, d_b, d_M
+        )
+        late_first = d_M.sum(0)[:, :arms].swapaxes(1, 2).reshape(layers * cells, arms)[::-1]
+        d_M = filtered(self.model.weight_filter, self._cell, late_first)[::-1]
+        d_M, d_b = d_M.reshape(layers, cells, arms)[self._used], d_b.sum(0)[self._used]
+        if signals.periodic:
+            d_M, d_b = d_M.sum(0, keepdims=True), d_b.sum(0, keepdims=True)
+        d_M = shared_out(d_M, signals.clock.cells, 1).swapaxes(1, 2)
+        d_M = d_M * _support(signals.clock, self.model.delays)
+        return shared_out(d_b, signals.b.shape[1], 1), shared_out(d_M, signals.M.shape[2], 2)
+
+
+def passes_for(
+    model: LoopModel, signals: Signals, phases: Array | None
+) -> PaperPasses | GeneralPasses:
+    if not model.is_paper:
+        passes = GeneralPasses(model, signals)
+        passes.phases = 0.0 if phases is None else phases
+        return passes
+    if phases is not None:  # here a phase is no different from a drive
+        b = signals.b if signals.periodic else signals.b + phases[0]
+        signals = replace(signals, J=signals.J + phases, b=b)
+    return PaperPasses(model, signals)
