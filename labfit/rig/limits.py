@@ -156,7 +156,7 @@ def channel_limits(
             name,
             channel,
             peaks[channel.generator] if peaks else math.inf,
-            settings.simulated,
+            settings.simulated or channel.load_confirmed,
         )
         for name, channel in settings.channels.items()
     }

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from labfit.errors import SettingError
 from labfit.rig.errors import LimitError, RigError
-from labfit.rig.limits import RAMP_STEPS, Limits, Waveform, ramp
+from labfit.rig.limits import RAMP_STEPS, Limits, Waveform, ramp, voltage_ranges
 from labfit.rig.protocols import FULL_SCALE, load_factor
 from labfit.rig.settings import Channel, Nominal
 from labfit_sim.in_process import open_bench
@@ -68,6 +68,18 @@ def test_no_true_load_takes_an_unconfirmed_channel_past_its_limits(low, high, st
     volts = gain * (record.offset + record.peak * record.codes.astype(float) / FULL_SCALE)
     volts *= load_factor(true) / load_factor(stated)
     assert low - 1e-9 <= volts.min() <= volts.max() <= high + 1e-9
+
+
+def test_a_load_is_confirmed_channel_by_channel():
+    rig = open_bench("sim:ideal", Nominal())[0]
+    assert voltage_ranges(rig)["J"] == (-5, 5)
+    rig = rig.changed(
+        {"simulated": False, "channels.b.load_confirmed": True, "channels.M1.load": "1 Mohm"}
+    )
+    ranges = voltage_ranges(rig)
+    assert (ranges["J"], ranges["b"]) == ((-2.5, 2.5), (-5, 5))
+    assert ranges["M1"] == pytest.approx((-5, 5), rel=1e-4)
+    assert voltage_ranges(rig, {"awg1": 1})["b"] == (-1, 1)
 
 
 def test_a_rest_that_an_open_circuit_would_take_too_far_is_refused():
