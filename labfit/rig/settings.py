@@ -94,6 +94,10 @@ class LaserSettings(Connection):
     """Current limit, also written to the controller. At most 5 A."""
     ramp: Seconds = Field(2, ge=0, le=600)
     """Time to ramp from zero to max_current."""
+    needs_cooler: bool = True
+    """Set it to false only if the laser is meant to run with the controller's cooler off."""
+    needs_temperature_protection: bool = True
+    """Set it to false only if the controller's temperature protection is meant to be off."""
 
     @model_validator(mode="after")
     def _check_limit(self) -> Self:
@@ -113,6 +117,9 @@ class Channel(Settings):
     """The generator's output number."""
     load: Ohms = Field(gt=0)
     """The impedance that the output drives."""
+    load_confirmed: bool = False
+    """True once `load` is known to be right. Until then the channel plays only what would stay
+    within its limits into an open circuit: half of its range at 50 ohm."""
     gain: float = 1
     """Voltage gain between the generator and the modulator, as a ratio; negative if it inverts."""
     rest: Volts = 0
@@ -148,7 +155,8 @@ class RigSettings(Settings):
     name: str = "My bench"
     """Shown in the app and in reports."""
     simulated: bool = False
-    """Set by `labfit sim serve`, so that results are labelled as simulated."""
+    """Set by `labfit sim serve`: loads count as confirmed, and ramps do not wait. It is refused
+    unless every instrument says that it is simulated."""
     v_pi: Volts = Field(gt=0)
     """Roughly the half-wave voltage of the neuron's modulator."""
     detector_volts: Volts = Field(1, gt=0)
@@ -198,8 +206,9 @@ class RigSettings(Settings):
 
     @model_validator(mode="after")
     def _check_simulated(self) -> Self:
-        """A copy of a served file must not skip a real laser's ramp, or mislabel its results."""
+        """A copy of a served file is refused early. `Bench` then asks the instruments."""
         addresses = [unit.address for unit in (*self.generators.values(), self.scope)]
-        if self.simulated and not all(re.search(r"^sim:|127\.0\.0\.1", a) for a in addresses):
+        local = r"^sim:|127\.0\.0\.1|localhost"
+        if self.simulated and not all(re.search(local, address) for address in addresses):
             raise ValueError("simulated is true, but these are real instruments; remove that line")
         return self
