@@ -15,6 +15,15 @@ def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("LABFIT_HOME", str(tmp_path / "home"))
 
 
+@pytest.fixture(autouse=True)
+def no_discovery(monkeypatch):
+    """A VISA search broadcasts, which the guard on connections would not notice."""
+    monkeypatch.setattr(
+        "pyvisa.ResourceManager.list_resources",
+        lambda *_, **__: pytest.fail("This would broadcast on the network."),
+    )
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The public data sets and captures, which are kept beside the checkout."""

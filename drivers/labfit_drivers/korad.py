@@ -8,7 +8,7 @@ from labfit.rig.errors import Fault, RigError, WrongInstrument
 from labfit.rig.settings import BiasSettings
 from labfit_drivers.serial_port import SerialSource
 
-GAP = 0.07  # seconds of silence: there is no terminator, so nothing else ends a message
+GAP = 0.08  # seconds of silence: there is no terminator, so nothing else ends a message
 MAX_VOLTS = 31
 CONSTANT_VOLTAGE, OUTPUT_ON = 1 << 0, 1 << 6
 

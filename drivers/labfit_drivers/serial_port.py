@@ -52,8 +52,10 @@ class SerialSource:
     def _open(self) -> None:
         with self.exchange("opening"):
             self.close()
+            # RFC 2217 refuses a time-out for writes. Its socket has one of its own.
+            patience = None if self.address.startswith("rfc2217://") else self.timeout
             self.port = serial.serial_for_url(
-                self.address, self.baud, timeout=self.timeout, write_timeout=self.timeout
+                self.address, self.baud, timeout=self.timeout, write_timeout=patience
             )
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """The `labfit` command."""
 
+import io
 import sys
 from pathlib import Path
 
@@ -42,6 +43,9 @@ cli.add_typer(sim.app, name="sim")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it has no π or Ω
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     arguments = sys.argv[1:] if arguments is None else arguments
     if not arguments or (len(arguments) == 1 and Path(arguments[0]).suffix):
         arguments = ["app", *arguments]

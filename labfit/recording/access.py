@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 import h5py
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from labfit.errors import LabFitError
 from labfit.files import reason
+from labfit.locks import has_locks, lock
 from labfit.recording.superblock import Unmarked, repair
 
 FORMAT = "LabFit run"
@@ -28,17 +29,20 @@ def _lock_file(path: Path) -> Path:
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """The system drops this lock when its process dies, which HDF5's own mark outlives."""
-    lock = FileLock(_lock_file(path))
+    held = lock(_lock_file(path), PATIENCE)
     try:
-        lock.acquire(timeout=PATIENCE)
+        held.acquire()
     except Timeout:
-        raise LabFitError(f"{path} is being written by a run. Let it end, or stop it.") from None
+        text = f"{path} is being written by a run. Let it end, or stop it."
+        if not has_locks(path.parent):  # nothing tells whether another computer's process lives
+            text += f" If it ran on another computer, and crashed, delete {_lock_file(path)}."
+        raise LabFitError(text) from None
     except OSError as error:
         raise LabFitError(f"Cannot write in {path.parent}: {reason(error)}.") from None
     try:
         yield
     finally:
-        lock.release()
+        held.release()
         with suppress(OSError):
             _lock_file(path).unlink()
 
@@ -46,7 +50,7 @@ def sole_writer(path: Path) -> Iterator[None]:
 def is_live(path: Path) -> bool:
     try:
         if _lock_file(path).exists():
-            with FileLock(_lock_file(path), timeout=0):
+            with lock(_lock_file(path)):
                 pass
     except OSError as error:  # a folder that we may not write in tells us nothing
         return isinstance(error, Timeout)
@@ -86,6 +90,8 @@ def open_to_append(path: Path) -> h5py.File:
     # Without buffers, values reach the system in the order in which they are written.
     access.set_cache(0, 1, 0, 1.0)
     access.set_sieve_buf_size(0)
+    if not has_locks(path.parent):
+        access.set_file_locking(False, False)
     mode = h5py.h5f.ACC_RDWR | h5py.h5f.ACC_SWMR_WRITE
     try:
         repair(path)

@@ -8,9 +8,10 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import entry_points
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from labfit.folders import folder
+from labfit.locks import lock
 from labfit.rig.errors import Fault, RigError, WrongInstrument
 from labfit.rig.settings import Connection, RigSettings
 
@@ -74,7 +75,7 @@ def _lock(settings: RigSettings, stack: ExitStack) -> None:
             raise RigError(f"The {labels[key]} and the {label} have the same address. Correct one.")
         name = hashlib.sha256(key.encode()).hexdigest()[:20]
         try:
-            stack.enter_context(FileLock(folder("locks") / name, timeout=0, thread_local=False))
+            stack.enter_context(lock(folder("locks") / name))
         except Timeout:
             raise RigError(
                 f"The rig is in use: another LabFit holds its {label} at {connection.address}. "

@@ -4,11 +4,12 @@ from contextlib import suppress
 from itertools import count
 from typing import Literal
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from labfit.errors import LabFitError
 from labfit.folders import folder
+from labfit.locks import lock
 from labfit.rig.names import RigName
 from labfit.training.runs import new_run_path
 
@@ -42,7 +43,7 @@ class QueueFile:
     def __init__(self) -> None:
         for number in count(1):
             self.path = folder("app") / f"queue-{number}.json"
-            self._lock = FileLock(folder("locks") / self.path.stem, timeout=0)
+            self._lock = lock(folder("locks") / self.path.stem)
             with suppress(Timeout):
                 self._lock.acquire()
                 return
