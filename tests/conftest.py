@@ -9,6 +9,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def workers_home(tmp_path_factory):
+    """For fixtures that outlive a test, which processes running side by side must not share."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LABFIT_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def own_home(tmp_path, monkeypatch):
     """Keep locks, calibrations, downloads and app state out of the user's folders."""
