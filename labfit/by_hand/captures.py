@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -23,8 +22,8 @@ CLOCK_ERROR = 150e-6  # the most by which two instruments' own time bases differ
 
 
 def read_capture(path: Path, least_rate: float) -> list[Trace]:
-    """Each channel of an oscilloscope's CSV file, or of an NPZ file with `t` and `volts`."""
-    t, volts = _read_npz(path) if path.suffix.lower() == ".npz" else read_trace(path)
+    """Each channel of a trace file, on an even grid."""
+    t, volts = read_trace(path)
     step = float(t[-1] - t[0]) / (len(t) - 1)
     if step * least_rate > 1.01:
         raise LabFitError(
@@ -33,22 +32,6 @@ def read_capture(path: Path, least_rate: float) -> list[Trace]:
         )
     even = np.linspace(t[0], t[-1], len(t))
     return [Trace(np.interp(even, t, row), 1, 0, 0, step) for row in volts]
-
-
-def _read_npz(path: Path) -> tuple[Array, Array]:
-    try:
-        with np.load(path) as file:
-            t, volts = file["t"].astype(float), np.atleast_2d(file["volts"]).astype(float)
-        if t.shape == volts.shape[1:] and np.diff(t).min() > 0 and np.isfinite(volts).all():
-            return t, volts
-    except FileNotFoundError:
-        raise LabFitError(f"There is no file {path}. Check the name.") from None
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile):
-        pass
-    raise LabFitError(
-        f"{path} needs `t`, rising times in seconds, and `volts`, a row of numbers for each "
-        "channel, as `labfit import-trace` writes them."
-    )
 
 
 def find_shot(

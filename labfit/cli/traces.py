@@ -9,11 +9,11 @@ from labfit.cli.terminal import Json, conclude
 
 
 def import_trace(
-    file: Annotated[Path, typer.Argument(help="A CSV file that an oscilloscope saved.")],
+    file: Annotated[Path, typer.Argument(help="A CSV, ISF, WFM, TRC or BIN file.")],
     out: Annotated[Path, typer.Argument(metavar="OUT.npz", help="The new file to write.")],
     as_json: Json = False,
 ) -> None:
-    """Convert an oscilloscope's CSV file to `t` in seconds and `volts`, a row per channel."""
+    """Convert an oscilloscope's file to `t` in seconds and `volts`, a row per channel."""
     from labfit.data.traces import read as traces
     from labfit.settings import si
 

@@ -1,8 +1,11 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import typer
+from hypothesis import example, given
+from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from labfit.cli.traces import import_trace
@@ -13,10 +16,13 @@ T = -2e-6 + 1e-7 * np.arange(40)
 VOLTS = np.round([np.sin(np.arange(40)), np.arange(40) / 50], 3)
 
 
-def rows(form, first=0):
+def rows(form):
     cells = zip(range(40), T, *VOLTS, strict=True)
-    lines = [form.format(i=i, t=t, us=t * 1e6, a=a, b=b, mv=b * 1e3) for i, t, a, b in cells]
-    return "\n".join(lines[first:]) + "\n"
+    lines = [
+        form.format(i=i, late=i + 22, t=t, us=t * 1e6, a=a, low=a - 1, high=a + 1, b=b, mv=b * 1e3)
+        for i, t, a, b in cells
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def beside(settings, text):
@@ -28,6 +34,8 @@ TEK = "Model,MSO54\nHorizontal Units,s\nSample Interval,1e-07\nRecord Length,40\
 TDS = ["Record Length,40,Points", "Sample Interval,1e-7,s", "Source,CH1,"]
 RIGOL = "X,CH1,CH2,Start,Increment,\nSequence,Volt,Volt,-2.0e-06,1.0e-07,\n"
 INFINIIUM = "Revision:,0\nStart:,0\nPoints:,40\nXInc:,1E-07\nXOrg:,-2E-06\nXUnits:,second\nData:,\n"
+INSTEK = "Source,CH1,Source,CH2,\nSampling Period,1.0E-07,Sampling Period,1.0E-07,\n"
+INSTEK += "Mode,Detail,Mode,Detail,\nWaveform Data,,Waveform Data,\n"
 LAYOUTS = {
     "Rigol DS1000Z": (2, RIGOL + rows("{i},{a},{b},")),
     "Rigol DS1000E": (2, "X,CH1,CH2,\nSecond,Volt,Volt,\n" + rows("{t:e},{a},{b},")),
@@ -50,6 +58,9 @@ LAYOUTS = {
         2,
         "Sample Interval,CH1:1E-07\nSource,CH1,CH2\nSecond,Value,Value\n" + rows("{t:.7f},{a},{b}"),
     ),
+    "Rigol, numbered from 22": (2, RIGOL + rows("{late},{a},{b},")),
+    "GW Instek": (2, INSTEK + rows("{t:e},{a},{t:e},{b},")),
+    "peak detect": (1, "in s,C1 in V\n" + rows("{t:E},{low}\n{t:E},{high}")),
     "prefixes": (2, "Time (µs),A (V),B [mV]\n" + rows("{us},{a},{mv}")),
     "no header": (2, rows("{t:e},{a},{b}")),
 }
@@ -64,9 +75,35 @@ def test_each_layout_gives_the_same_times_and_volts(save, layout, german):
     assert volts == pytest.approx(VOLTS[:channels])
 
 
-def test_rigols_sequence_need_not_start_at_zero(save):
-    t, _ = read_trace(save(RIGOL + rows("{i},{a},{b},", first=22)))
-    assert t == pytest.approx(T[22:], abs=1e-15)
+@pytest.mark.parametrize(
+    ("name", "start", "volts"),
+    [
+        ("rigol-index-from-5.csv", -10e-6, [0] * 10 + [2] * 10),
+        ("min-max-pairs.csv", -75e-6, [1] * 150),
+    ],
+)
+def test_a_numbered_and_a_peak_detect_file(name, start, volts):
+    t, (found,) = read_trace(Path(__file__).parent / "traces" / name)
+    assert t == pytest.approx(start + 1e-6 * np.arange(len(volts)), abs=1e-15)
+    assert found == pytest.approx(volts)
+
+
+def test_converter_codes_are_not_taken_for_volts():
+    with pytest.raises(LabFitError, match="codes, not volts"):
+        read_trace(Path(__file__).parent / "traces" / "gwinstek-codes.csv")
+
+
+@example(step=1e-3, first=-2000, count=4000, form=".2E")
+@given(
+    step=st.sampled_from([4e-10, 2.5e-6, 1e-3, 1 / 51200]),
+    first=st.integers(-3000, 0),
+    count=st.integers(3000, 6000),
+    form=st.sampled_from([".2E", ".3e", ".5g", ".12f"]),
+)
+def test_times_with_few_digits_are_restored(tmp_path_factory, step, first, count, form):
+    true, path = step * (first + np.arange(count)), tmp_path_factory.mktemp("trace") / "t.csv"
+    path.write_text("TIME,CH1\n" + "".join(f"{time:{form}},0.5\n" for time in true))
+    assert read_trace(path)[0] == pytest.approx(true, abs=1e-6 * step)
 
 
 def test_a_gap_in_time_is_kept(save):
@@ -85,8 +122,11 @@ def test_a_gap_in_time_is_kept(save):
         ("x-axis,FFT\nHz,dBV\n" + rows("{b},{a}"), "the unit is not s"),
         ("TIME,A,TIME,B\n" + rows("{t:e},{a},{b},{b}"), "its own times"),
         ("TIME,CH1\n" + rows("{t:e},{a}").replace("0.841", "9.9E+37"), "row 3, column 2"),
+        ("TIME,CH1\n" + rows("{t:e},{a}\n{t:e},{b}"), "each time occurs twice"),
+        (RIGOL + rows("{i},{a},{b},") * 2, "row 43.*start again"),
+        (beside([*TDS, "Pt Fmt,ENV,"], rows("{t:e},{a},")), "peak-detect"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_doubtful_trace_is_refused(save, text, message):
     with pytest.raises(LabFitError, match=message):

@@ -1,4 +1,4 @@
-"""One signal: from a WAV or CSV file, and as the samples that a network is given."""
+"""One signal: from a WAV or trace file, and as the samples that a network is given."""
 
 import struct
 import warnings
@@ -11,10 +11,11 @@ from labfit.data.signals.resample import resample
 from labfit.data.source import Array
 from labfit.data.tables.files import check_size, read_sheet
 from labfit.data.tables.sheet import Sheet, key
-from labfit.data.traces.read import read_channels
+from labfit.data.traces.read import BINARY_SUFFIXES, is_binary, read_channels
+from labfit.data.traces.text import Channels, sheet_channels
 from labfit.errors import LabFitError
 
-SUFFIXES = (".wav", ".csv", ".tsv", ".txt")
+SUFFIXES = (".wav", ".csv", ".tsv", ".txt", *BINARY_SUFFIXES)
 OCTAVES = 8
 
 
@@ -51,7 +52,7 @@ def signal_files(folder: Path) -> list[Path]:
         if not any(map(is_clutter, path.relative_to(folder).parts)) and path.is_file()
     ]
     if not files:
-        raise LabFitError(f"{folder} holds no WAV or CSV files. Add some, or remove the folder.")
+        raise LabFitError(f"{folder} holds no WAV, CSV or trace files. Add some, or remove it.")
     return sorted(files, key=lambda path: path.parts)
 
 
@@ -62,17 +63,23 @@ def is_clutter(name: str) -> bool:
 def read_waveform(path: Path, columns: tuple[str, ...] | None) -> Recording:
     if path.suffix.lower() == ".wav":
         return _wav(path)
+    if is_binary(path):
+        return _one_channel(path, read_channels(path), columns)
     return from_sheet(read_sheet(path, errors="replace"), columns)
 
 
 def from_sheet(sheet: Sheet, columns: tuple[str, ...] | None) -> Recording:
     if len(sheet.frame) == 1 and len(sheet.columns) > 1:
         return Recording(sheet.matrix(sheet.columns)[0])
-    t, channels = read_channels(sheet)
+    return _one_channel(sheet.path, sheet_channels(sheet), columns)
+
+
+def _one_channel(path: Path, trace: Channels, columns: tuple[str, ...] | None) -> Recording:
+    t, channels = trace
     wanted = [v for name, v in channels if not columns or key(name) in map(key, columns)]
     if len(wanted) != 1:
         names = ", ".join(name for name, _ in channels[:30])
-        raise LabFitError(f"{sheet.path} has the channels {names}. Name one in data.columns.")
+        raise LabFitError(f"{path} has the channels {names}. Name one in data.columns.")
     return Recording(wanted[0], t, 1 if t is None else (len(t) - 1) / (t[-1] - t[0]))
 
 
