@@ -40,6 +40,11 @@ class Schema(BaseModel, frozen=True):
     # To recognise its training examples in another file: see `labfit.data.landmarks`.
     landmarks: tuple[tuple[float, ...], ...] = ()
     rows: int = 0
+    symbols: bool = False  # a classification of each step of a series
+
+    @property
+    def is_series(self) -> bool:
+        return self.task == "forecast" or self.symbols
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ READERS = {
     "mnist": images.mnist,
     "fashion-mnist": images.mnist,
     "narma10": generated.narma10,
+    "mackey-glass": generated.mackey_glass,
+    "equalisation": generated.equalisation,
     "antiderivative": generated.antiderivative,
     "santafe": tables.santafe,
     "ecg200": signals.signals,
@@ -36,7 +38,7 @@ def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
     train, validation, test = source.split()
     schema = _adapted(schema, source) if schema else _marked(source, train)
     first = _examples(source, schema, train)
-    if schema.task == "forecast":
+    if schema.is_series:
         steps = first.inputs[:, 0], first.targets[:, 0]
         first = windows.overlapping(*steps, settings.washout, settings.window)
     held_out = (_scored(source, schema, rows, settings) for rows in (validation, test))
@@ -49,7 +51,7 @@ def load_test(settings: DataSettings, schema: Schema) -> Split:
     if source.schema.checksum == schema.checksum or schema.image:  # IDX files name their own
         rows = source.split()[2]
     else:
-        rows = np.arange(settings.washout if schema.task == "forecast" else 0, len(source.inputs))
+        rows = np.arange(settings.washout if schema.is_series else 0, len(source.inputs))
         if landmarks.are_among(schema.landmarks, schema.rows or 1, _marks(source, schema)):
             raise LabFitError(
                 f"{settings.path} holds examples that the network was trained on, which would "
@@ -69,7 +71,7 @@ def read_inputs(path: Path, settings: DataSettings, schema: Schema) -> Values:
         values = signals.sampled(signals.unlabelled(path, settings, schema), schema)
     else:
         values = tables.raw_inputs(path, schema)
-    examples = 1 if schema.task == "forecast" else len(values)
+    examples = 1 if schema.is_series else len(values)
     values = _scaled(values, schema.input_shift, schema.input_scale)
     return values.reshape(examples, -1, schema.inputs)
 
@@ -102,7 +104,7 @@ def _marked(source: RawData, train: Rows) -> Schema:
 
 def _marks(source: RawData, schema: Schema) -> Array:
     inputs = _scaled(source.inputs, schema.input_shift, schema.input_scale)
-    return landmarks.project(inputs, schema.task == "forecast")
+    return landmarks.project(inputs, schema.is_series)
 
 
 def _fit_scaling(source: RawData, rows: Rows) -> Schema:
@@ -140,7 +142,7 @@ def _examples(source: RawData, schema: Schema, rows: Rows) -> Split:
 
 
 def _scored(source: RawData, schema: Schema, rows: Rows, settings: DataSettings) -> Split:
-    if schema.task != "forecast":
+    if not schema.is_series:
         return _examples(source, schema, rows)
     steps = _examples(source, schema, np.arange(rows[0] - settings.washout, rows[-1] + 1))
     return windows.tiled(steps.inputs[:, 0], steps.targets[:, 0], settings.washout, settings.window)

@@ -13,6 +13,8 @@ Kind = Literal[
     "mnist",
     "fashion-mnist",
     "narma10",
+    "mackey-glass",
+    "equalisation",
     "santafe",
     "antiderivative",
     "ecg200",
@@ -20,6 +22,7 @@ Kind = Literal[
     "series",
     "signals",
 ]
+GENERATED = ("narma10", "mackey-glass", "equalisation", "antiderivative")
 SIGNALS = ("antiderivative", "ecg200", "signals")
 # What `path` names. Without one, the IDX files are downloaded.
 IDX = "the folder of the four IDX files"
@@ -39,9 +42,10 @@ ONLY_FOR = {
     "target": ("table", "series", "signals"),
     "columns": ("table", "series", "signals"),
     "task": ("table",),
-    "horizon": ("santafe", "series"),
+    "horizon": ("mackey-glass", "santafe", "series"),
+    "snr": ("equalisation",),
     "spectrum": ("signals",),
-    "test": ("digits", "narma10", "antiderivative", "table", "series", "signals"),
+    "test": ("digits", *GENERATED, "table", "series", "signals"),
     "samples": SIGNALS,
     "sequence": ("ecg200", "signals"),
 }
@@ -68,6 +72,8 @@ class DataSettings(Settings):
     """Seeds the splits and generated data. The run's own seed never changes them."""
     horizon: int | None = Field(None, ge=1, le=10_000)
     """How many steps ahead a series is forecast. Left out, one."""
+    snr: float | None = Field(None, ge=-20, le=100)
+    """The signal-to-noise ratio of `equalisation`, in decibels. Left out, 20."""
     washout: int = Field(20, ge=0, le=10_000)
     """Steps of a series that are played before a window, and not scored."""
     window: int = Field(30, ge=1, le=10_000)
@@ -96,7 +102,8 @@ class DataSettings(Settings):
 
     @model_validator(mode="after")
     def _refuse_unused(self) -> Self:
-        refuse_unused(self.kind, (key for key in ONLY_FOR if getattr(self, key)), ONLY_FOR)
+        given = [key for key in ONLY_FOR if getattr(self, key)] + ["snr"] * (self.snr == 0)
+        refuse_unused(self.kind, given, ONLY_FOR)
         return self
 
     @property

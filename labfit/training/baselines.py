@@ -29,6 +29,10 @@ def judged(
     counted = ~np.isnan(targets[..., 0])
     outputs, targets = outputs[counted], targets[counted]
     error = standard_error(result.metric, outputs, targets, _clusters(schema, test)[counted])
+    if schema.symbols:
+        rate = float(np.mean(outputs.argmax(1) != targets.argmax(1)))
+        interval = confidence_interval(rate, len(targets), error)
+        result = replace(result, symbol_error_rate=rate, symbol_error_interval=interval)
     return replace(
         result,
         examples=len(targets),
@@ -100,6 +104,18 @@ def standard_error(metric: Metric, outputs: Array, targets: Array, clusters: Arr
     error = float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(losses))
     # No mistake among n examples does not show that there will be none.
     return max(error, 1 / len(losses)) if metric == "accuracy" else error
+
+
+def confidence_interval(rate: float, count: int, error: float | None) -> list[float]:
+    """Clopper and Pearson's 95% interval of an error rate. Mistakes that come in bursts count for
+    fewer draws, as the standard error shows (Korn and Graubard).
+    """
+    from scipy.special import betaincinv
+
+    draws = min(count, rate * (1 - rate) / error**2) if error and 0 < rate < 1 else count
+    wrong, right = rate * draws, (1 - rate) * draws
+    low = betaincinv(wrong, right + 1, 0.025) if wrong else 0
+    return [float(low), float(betaincinv(wrong + 1, right, 0.975) if right else 1)]
 
 
 def _clusters(schema: Schema, test: Split) -> Array:

@@ -15,7 +15,9 @@ Metric = Literal["accuracy", "nmse", "mse"]
 
 
 def figure(metric: Metric, score: float) -> str:
-    return f"{score:.2%}" if metric == "accuracy" else f"{score:.3g}"
+    if metric != "accuracy":
+        return f"{score:.3g}"
+    return f"{score:.4%}" if 0.999 < score < 1 else f"{score:.2%}"
 
 
 def describe(metric: Metric, score: float) -> str:
@@ -86,6 +88,9 @@ class Result:
     examples: int = 0  # in the test split; for a series, its steps
     standard_error: float | None = None
     balanced_accuracy: float | None = None  # only if the classes are uneven
+    # For a stream of symbols: 1 − accuracy, and its 95% confidence interval.
+    symbol_error_rate: float | None = None
+    symbol_error_interval: list[float] | None = None
     baselines: dict[str, float | None] = field(default_factory=dict)  # "trivial" and "linear"
     baseline_methods: dict[str, str] = field(default_factory=dict)  # what each is, in words
     verdict: str = ""
@@ -98,6 +103,12 @@ class Result:
 
     def uncertainty(self) -> str:
         """In sentences, with the balanced accuracy where that says more than the score."""
+        if self.symbol_error_interval:
+            low, high = self.symbol_error_interval
+            return (
+                f"The symbol error rate is {self.symbol_error_rate:.2e}, with a 95% confidence "
+                f"interval of {low:.2e} to {high:.2e}, from {self.examples:,} test symbols."
+            )
         if self.standard_error is None:
             return ""
         error = figure(self.metric, self.standard_error)

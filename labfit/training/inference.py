@@ -93,7 +93,7 @@ def predict(
     source, path = Path(inputs).expanduser(), check_new(out, ".csv") if out else None
     examples = read_inputs(source, settings, schema)
     rows, scored = len(examples), 1
-    if schema.task == "forecast":  # in windows, as it was tested, so that any length fits a rig
+    if schema.is_series:  # in windows, as it was tested, so that any length fits a rig
         steps = np.pad(examples[0], ((settings.washout, 0), (0, 0)), mode="edge")
         rows, split = examples.shape[1], tiled(steps, steps, settings.washout, settings.window)
         examples, scored = split.inputs, split.targets.shape[1]
