@@ -56,4 +56,5 @@ def _cache_for(function: Callable[..., Any]) -> Any:
         config.CACHE_DIR = usual
 
 
-dispatcher.FunctionCache = _cache_for  # Numba has no setting for this
+# Numba has no setting for this.
+dispatcher.FunctionCache = _cache_for  # type: ignore[attr-defined]

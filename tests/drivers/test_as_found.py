@@ -50,8 +50,9 @@ def test_any_left_over_state_gives_the_true_record(serve, shoots_true, generator
 @pytest.mark.parametrize("trigger", [2, "external"])
 def test_an_infiniivision_is_told_that_it_has_no_probe(serve, shoots_true, trigger):
     server = serve("awg5200", "infiniivision")
-    assert shoots_true(server, {"scope.trigger": trigger})
     scope = server.scope
+    assert scope.probe[1] == 10
+    assert shoots_true(server, {"scope.trigger": trigger})
     assert (scope.probe[1], scope.probe[2] if trigger == 2 else scope.external_probe) == (1, 1)
 
 
@@ -124,6 +125,7 @@ def small_scope(serve):
 
 def test_the_longest_shot_fits_a_2000_x_without_its_memory_option(small_scope):
     with connect(small_scope.rig, Nominal(), Control()) as bench:
+        assert bench.instruments.scope.memory <= 100_000
         record = np.zeros(bench.capacity, np.float32)
         record[-2] = bench.voltage_range("J")[1]
         sent = {"J": Waveform(record)}
