@@ -1,13 +1,21 @@
 """The rig file: instruments, channels, nominal values and limits."""
 
 import re
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
-from labfit.settings import Amps, Hertz, Ohms, SampleRate, Seconds, Settings, Volts
+from labfit.settings import BACKSLASHES, Amps, Hertz, Ohms, SampleRate, Seconds, Settings, Volts
 
 Feedback = Literal["modulated", "fixed", "host"]
+SCRIPT_WIRING = ("generator", "output", "load", "load_confirmed", "gain")  # left to a script
 
 
 class Nominal(Settings):
@@ -66,6 +74,27 @@ class ScopeSettings(Connection):
         if self.load not in (50, 1e6):
             raise ValueError('load must be "50 ohm" or "1 Mohm"')
         return self
+
+
+class ScriptSettings(Settings):
+    """Your own Python functions, in place of the generators and the oscilloscope."""
+
+    file: str = Field(min_length=1, max_length=300)
+    """The file that defines `shoot` and `off`, counted from the rig file's folder."""
+    memory: int = Field(1_000_000, ge=1000, le=100_000_000)
+    """The most samples in a shot."""
+    timeout: Seconds = Field(30, gt=0, le=3600)
+    """How long `shoot` or `off` may take."""
+
+    @field_validator("file")
+    @classmethod
+    def _refuse_escapes(cls, file: str) -> str:
+        if min(file) < " ":
+            raise ValueError(BACKSLASHES)
+        return file
+
+    def path(self, rig_file: Path) -> Path:
+        return (rig_file.parent / Path(self.file).expanduser()).resolve()
 
 
 class BiasSettings(Connection):
@@ -164,6 +193,7 @@ class RigSettings(Settings):
     retries: int = Field(6, ge=0, le=100)
     """How often a shot is repeated after a fault, before the run stops."""
     loop: Nominal
+    script: ScriptSettings | None = None
     generators: dict[str, Connection] = Field(min_length=1)
     """The first one leads: it triggers the others and the oscilloscope."""
     scope: ScopeSettings
@@ -179,10 +209,51 @@ class RigSettings(Settings):
 
     @property
     def connections(self) -> dict[str, Connection]:
-        """Every instrument, by the label that messages use. A label starts with its role."""
+        """Every instrument with a driver, by its label in messages, which starts with its role."""
         generators = {f"generator {name}": unit for name, unit in self.generators.items()}
         every = {"laser": self.laser, **generators, "bias": self.bias, "scope": self.scope}
+        if self.script:
+            every = {"laser": self.laser, "bias": self.bias}
         return {label: connection for label, connection in every.items() if connection}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _wire_script(cls, values: Any) -> Any:
+        """A script stands in for one generator and the oscilloscope, so that the rest of LabFit
+        sees an ordinary rig. Its volts are those at the modulator, so its loads are confirmed."""
+        if not (isinstance(values, dict) and values.get("script") is not None):
+            return values
+        if {"generators", "scope"} & set(values):
+            raise ValueError("[script] takes the place of [generators] and [scope]; remove those")
+        channels = values.get("channels")
+        channels = dict(channels) if isinstance(channels, dict) else {}
+        for output, (name, channel) in enumerate(channels.items(), 1):
+            if not isinstance(channel, dict):
+                continue
+            if {"generator", "output"} & set(channel) or channel.get("gain", 1) != 1:
+                raise ValueError(
+                    f"a script is given the volts at the modulator, so channels.{name} has no "
+                    "generator, output or gain; apply any gain in the script"
+                )
+            if output > 8:
+                raise ValueError("a script can have at most 8 channels")
+            wiring = {"generator": "script", "output": output, "load_confirmed": True}
+            channels[name] = channel | wiring | {"load": "50 ohm"}
+        stand_in = {"address": "script"}
+        return values | {
+            "generators": {"script": stand_in},
+            "scope": stand_in,
+            "channels": channels,
+        }
+
+    @model_serializer(mode="wrap")
+    def _unwire_script(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        values = serialise(self)
+        if self.script:
+            for table in (values, *values.get("channels", {}).values()):
+                for key in ("generators", "scope", *SCRIPT_WIRING):
+                    table.pop(key, None)
+        return values
 
     @model_validator(mode="after")
     def _check_channels(self) -> Self:

@@ -1,0 +1,1 @@
+"""Script rigs: a lab's own two functions in place of a generator and an oscilloscope."""
