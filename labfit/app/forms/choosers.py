@@ -26,7 +26,7 @@ class Chooser(QComboBox):
         self.refill()
 
     def refill(self) -> None:
-        names = self._names()
+        names = list(map(str, self._names()))
         self.clear()
         for index, name in enumerate(dict.fromkeys(names)):
             self.addItem(Path(name).name, name)
