@@ -10,9 +10,20 @@ from pydantic import BaseModel
 Values = NDArray[np.float32]
 
 
+class Trend(BaseModel, frozen=True):
+    """How a series is fed: see `labfit.data.tables.trend`. The last column is the target."""
+
+    smoothing: tuple[float, ...]  # of each column's running level; 0 if it has none
+    floor: tuple[float, ...]  # each column's least unit; 0 if it is not relative to its size
+    season: int = 0  # in steps
+
+
 class Schema(BaseModel, frozen=True):
     """What a run must remember of its data to read new inputs and to name its outputs."""
 
+    # A user's data of version 1 keep the split that they were recorded with: rows are not
+    # grouped, put in time order or left out, and a signal is every cell beside its label.
+    version: int = 1
     task: Literal["classification", "regression", "forecast", "operator"]
     inputs: int
     outputs: int
@@ -31,6 +42,10 @@ class Schema(BaseModel, frozen=True):
     columns: dict[str, tuple[str, ...]] = {}
     target: str = ""
     left_out: tuple[str, ...] = ()
+    subjects: tuple[str, ...] = ()  # columns whose rows stay together in a split
+    below_limit: tuple[str, ...] = ()  # columns whose gaps are readings too low to detect
+    trend: Trend | None = None
+    input_range: tuple[tuple[float, ...], ...] = ()  # the lowest and the highest in training
     # A user's signals: samples of each, and if they are spectra their highest frequency in Hz.
     samples: int = 0
     band: float = 0
@@ -85,3 +100,4 @@ class Dataset:
     train: Split
     validation: Split
     test: Split
+    notes: tuple[str, ...] = ()  # sentences on what was left out, filled in and grouped

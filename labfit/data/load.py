@@ -1,19 +1,21 @@
 """From a recipe's `[data]` table to scaled splits."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from labfit.data import landmarks
 from labfit.data.built_in import generated, images
 from labfit.data.dataset import Dataset, Schema, Split, Values
-from labfit.data.settings import SIGNALS, DataSettings
+from labfit.data.settings import DataSettings
 from labfit.data.signals import examples as signals
+from labfit.data.signals.resample import resample
 from labfit.data.source import Array, RawData, Rows
 from labfit.data.tables import examples as tables
-from labfit.data.tables import windows
+from labfit.data.tables import series, windows
 from labfit.errors import LabFitError
 
 READERS = {
@@ -24,11 +26,11 @@ READERS = {
     "mackey-glass": generated.mackey_glass,
     "equalisation": generated.equalisation,
     "antiderivative": generated.antiderivative,
-    "santafe": tables.santafe,
+    "santafe": series.santafe,
     "ecg200": signals.signals,
     "signals": signals.signals,
     "table": tables.table,
-    "series": tables.series,
+    "series": series.series,
 }
 
 
@@ -39,41 +41,34 @@ def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
     schema = _adapted(schema, source) if schema else _marked(source, train)
     first = _examples(source, schema, train)
     if schema.is_series:
-        steps = first.inputs[:, 0], first.targets[:, 0]
-        first = windows.overlapping(*steps, settings.washout, settings.window)
-    held_out = (_scored(source, schema, rows, settings) for rows in (validation, test))
-    return Dataset(schema, first, *held_out)
+        first = windows.overlapping(first, settings.washout, settings.window)
+    second, third = (_scored(source, schema, rows, settings) for rows in (validation, test))
+    return Dataset(schema, first, second, third, source.notes)
 
 
-def load_test(settings: DataSettings, schema: Schema) -> Split:
+def load_test(
+    settings: DataSettings, schema: Schema, tell: Callable[[str], object] = lambda note: None
+) -> Split:
     """The test split of the data that was trained on; of a user's other data, all of it."""
     source = _read(settings, schema)
     if source.schema.checksum == schema.checksum or schema.image:  # IDX files name their own
         rows = source.split()[2]
     else:
         rows = np.arange(settings.washout if schema.is_series else 0, len(source.inputs))
-        if landmarks.are_among(schema.landmarks, schema.rows or 1, _marks(source, schema)):
+        marks = _marks(source, _adapted(schema, source))
+        if landmarks.are_among(schema.landmarks, schema.rows or 1, marks):
             raise LabFitError(
                 f"{settings.path} holds examples that the network was trained on, which would "
                 "flatter its score. Give only new examples, or the training data unchanged."
             )
+        for note in source.notes:
+            tell(note)
     if not len(rows):
         raise LabFitError(
             f"{settings.path} ends within the wash-out of {settings.washout} steps. "
             "Give a longer series."
         )
     return _scored(source, _adapted(schema, source), rows, settings)
-
-
-def read_inputs(path: Path, settings: DataSettings, schema: Schema) -> Values:
-    """New inputs, scaled as in training: (examples, steps, inputs). A series is one example."""
-    if settings.kind in SIGNALS:
-        values = signals.sampled(signals.unlabelled(path, settings, schema), schema)
-    else:
-        values = tables.raw_inputs(path, schema)
-    examples = 1 if schema.is_series else len(values)
-    values = _scaled(values, schema.input_shift, schema.input_scale)
-    return values.reshape(examples, -1, schema.inputs)
 
 
 def _read(settings: DataSettings, known: Schema | None) -> RawData:
@@ -91,7 +86,11 @@ def _read(settings: DataSettings, known: Schema | None) -> RawData:
 
 def _adapted(schema: Schema, source: RawData) -> Schema:
     own = {"inputs", "input_points", "image", "samples", "checksum"}
-    return schema.model_copy(update=source.schema.model_dump(include=own))
+    update = source.schema.model_dump(include=own)
+    if len(schema.input_shift) > 1 and schema.input_points:  # the mean signal, at other points
+        mean = resample(np.array(schema.input_shift), source.schema.inputs)
+        update["input_shift"] = tuple(mean.tolist())
+    return schema.model_copy(update=update)
 
 
 def _marked(source: RawData, train: Rows) -> Schema:
@@ -103,28 +102,51 @@ def _marked(source: RawData, train: Rows) -> Schema:
 
 
 def _marks(source: RawData, schema: Schema) -> Array:
-    inputs = _scaled(source.inputs, schema.input_shift, schema.input_scale)
+    inputs = scaled_inputs(source.inputs, schema)
+    if schema.trend and schema.trend.season:  # these two depend on where the file begins
+        inputs = inputs[:, :-2]
     return landmarks.project(inputs, schema.is_series)
 
 
 def _fit_scaling(source: RawData, rows: Rows) -> Schema:
     schema = source.schema
-    fitted: dict[str, tuple[float, ...]] = {}
+    fitted: dict[str, object] = {}
     if source.scaling == "centre":
         fitted["input_shift"] = (float(source.inputs[rows].mean()),)
     elif source.scaling != "none":
         columns = source.inputs.shape[1] if source.scaling == "columns" else 1
         inputs = source.inputs[rows].reshape(-1, columns)
-        fitted["input_shift"], fitted["input_scale"] = _moments(inputs)
+        fitted["input_shift"], fitted["input_scale"], *ends = _statistics(inputs)
+        fitted["input_range"] = tuple(ends)
+        if source.scaling == "signal":  # what the classes share would drown how they differ
+            mean = source.inputs[rows].mean(axis=0, dtype=float)
+            fitted["input_shift"] = tuple(mean.tolist())
+            fitted["input_scale"] = (float(np.std(source.inputs[rows] - mean)) or 1.0,)
         if schema.task != "classification":
-            fitted["output_shift"], fitted["output_scale"] = _moments(source.targets[rows])
+            fitted["output_shift"], fitted["output_scale"], *_ = _statistics(source.targets[rows])
     return schema.model_copy(update=fitted)
 
 
-def _moments(values: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    mean, spread = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float)
-    spread[np.ptp(values, axis=0) == 0] = 1
-    return tuple(mean.tolist()), tuple(spread.tolist())
+def _statistics(values: Array) -> list[tuple[float, ...]]:
+    """Each column's mean, spread, lowest and highest value, without its gaps."""
+    known: Any = ~gaps if (gaps := np.isnan(values)).any() else True
+    if gaps.all(axis=0).any():
+        values, known = np.where(gaps.all(axis=0), 0, values), known | gaps.all(axis=0)
+    mean, spread = values.mean(0, float, where=known), values.std(0, float, where=known)
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    spread[low == high] = 1
+    return [tuple(each.tolist()) for each in (mean, spread, low, high)]
+
+
+def scaled_inputs(values: Array, schema: Schema) -> Values:
+    """A gap becomes the training split's mean or, if it was too low to read, its lowest value."""
+    if schema.below_limit:
+        is_low = np.isin(schema.input_names, schema.below_limit) & np.isnan(values)
+        values = np.where(is_low, schema.input_range[0], values)
+    scaled = _scaled(values, schema.input_shift, schema.input_scale)
+    if schema.columns:
+        scaled[np.isnan(scaled)] = 0
+    return scaled
 
 
 def _scaled(values: Array, shift: tuple[float, ...], scale: tuple[float, ...]) -> Values:
@@ -136,13 +158,19 @@ def _scaled(values: Array, shift: tuple[float, ...], scale: tuple[float, ...]) -
 
 
 def _examples(source: RawData, schema: Schema, rows: Rows) -> Split:
-    inputs = _scaled(source.inputs[rows], schema.input_shift, schema.input_scale)
+    inputs = scaled_inputs(source.inputs[rows], schema)
     targets = _scaled(source.targets[rows], schema.output_shift, schema.output_scale)
-    return Split(inputs.reshape(len(rows), -1, schema.inputs), targets[:, None])
+    beside = {k: v[rows] if v.ndim == 1 else v[rows, None] for k, v in source.beside.items()}
+    return Split(inputs.reshape(len(rows), -1, schema.inputs), targets[:, None], **beside)
 
 
 def _scored(source: RawData, schema: Schema, rows: Rows, settings: DataSettings) -> Split:
     if not schema.is_series:
         return _examples(source, schema, rows)
     steps = _examples(source, schema, np.arange(rows[0] - settings.washout, rows[-1] + 1))
-    return windows.tiled(steps.inputs[:, 0], steps.targets[:, 0], settings.washout, settings.window)
+    if np.isnan(steps.targets[settings.washout :]).all():
+        raise LabFitError(
+            f"{settings.path} has no {schema.target} in all the steps that validate or test. "
+            "Fill that gap, or give the series before or after it."
+        )
+    return windows.tiled(steps, settings.washout, settings.window)

@@ -41,6 +41,9 @@ ONLY_FOR = {
     "path": tuple(PATHS),
     "target": ("table", "series", "signals"),
     "columns": ("table", "series", "signals"),
+    "group": ("table", "signals"),
+    "clock": ("series",),
+    "trend": ("series",),
     "task": ("table",),
     "horizon": ("mackey-glass", "santafe", "series"),
     "snr": ("equalisation",),
@@ -62,6 +65,14 @@ class DataSettings(Settings):
     """The name of the column to predict. Left out, it is the last; for signals, the first."""
     columns: tuple[str, ...] | None = None
     """The names of the input columns. Left out, all but dates, times and identifiers."""
+    group: str | None = Field(None, coerce_numbers_to_str=True)
+    """The column whose rows stay together in a split, such as a subject's name. Left out, it is
+    inferred; "" is none."""
+    clock: str | None = Field(None, coerce_numbers_to_str=True)
+    """The column that orders a series. Left out, it is inferred; "" keeps the file's order."""
+    trend: bool | None = None
+    """Forecast a series' change from its recent level. Left out, only if it drifts; false also
+    ignores its season."""
     task: Literal["classification", "regression"] | None = None
     """Whether a table's target is a class or a quantity. Left out, its values decide."""
     validation: float | None = Field(None, gt=0, le=1e6)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -28,8 +28,11 @@ class RawData:
     inputs: Array  # (rows, inputs)
     targets: Array  # (rows, outputs)
     split: Callable[[], Parts]  # not called for a file that is only tested on
-    # Standardise each column, or all with one number; only subtract one mean; or leave them.
-    scaling: Literal["columns", "together", "centre", "none"]
+    # Standardise each column; subtract the mean signal and divide by one number; standardise all
+    # with one number; only subtract one mean; or leave them.
+    scaling: Literal["columns", "signal", "together", "centre", "none"]
+    notes: tuple[str, ...] = ()
+    beside: dict[str, Array] = field(default_factory=dict)  # a `Split`'s other fields, by row
 
 
 def points(samples: int) -> tuple[float, ...]:
@@ -75,17 +78,40 @@ def hold_out(key: str, size: float, rows: Rows, labels: Array, seed: int) -> tup
     return np.sort(rows[held:]), np.sort(rows[:held])
 
 
+def hold_out_groups(
+    key: str, size: float, rows: Rows, labels: Array, seed: int, groups: Rows | None
+) -> tuple[Rows, Rows]:
+    """As `hold_out`, but of whole groups, each of which counts under its first row's label."""
+    if groups is None:
+        return hold_out(key, size, rows, labels, seed)
+    firsts = rows[np.unique(groups[rows], return_index=True)[1]]
+    if len(firsts) < 2:
+        raise LabFitError(
+            "The examples make too few groups to train, validate and test on, because equal rows "
+            "and the rows of one subject stay together. Give more data, or change data.group."
+        )
+    share = _held_out(key, size, len(rows)) / len(rows)
+    held = hold_out(key, min(count(share, len(firsts)), len(firsts) - 1), firsts, labels, seed)[1]
+    is_held = np.isin(groups[rows], groups[held])
+    return rows[~is_held], rows[is_held]
+
+
 def split_at_random(
-    settings: DataSettings, labels: Array, test: float | Rows, validation: float
+    settings: DataSettings,
+    labels: Array,
+    test: float | Rows,
+    validation: float,
+    groups: Rows | None = None,
 ) -> Parts:
     """`test` is the default size of the test split, or the rows that the data set names."""
-    rest = np.arange(len(labels))
-    if isinstance(test, np.ndarray):
-        rest = np.delete(rest, test)
+    rest, seed = np.arange(len(labels)), settings.seed
+    if not isinstance(test, np.ndarray):
+        rest, test = hold_out_groups("test", settings.test or test, rest, labels, seed, groups)
     else:
-        rest, test = hold_out("test", settings.test or test, rest, labels, settings.seed)
+        rest = np.delete(rest, test)
+        rest = rest if groups is None else rest[~np.isin(groups[rest], groups[test])]
     size = settings.validation or validation
-    return *hold_out("validation", size, rest, labels, settings.seed), test
+    return *hold_out_groups("validation", size, rest, labels, seed, groups), test
 
 
 def split_in_order(settings: DataSettings, rows: int, test: float, validation: float) -> Parts:

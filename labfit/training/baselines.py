@@ -25,7 +25,7 @@ def judged(
 ) -> Result:
     """The result with its uncertainty and baselines. `outputs` are the network's on `test`."""
     rivals = {"trivial": trivial_baseline(schema, test)} | ({"linear": linear} if linear else {})
-    targets = unscaled(schema, test.targets)
+    targets = test.with_trend(unscaled(schema, test.targets))
     counted = ~np.isnan(targets[..., 0])
     outputs, targets = outputs[counted], targets[counted]
     error = standard_error(result.metric, outputs, targets, _clusters(schema, test)[counted])
@@ -60,13 +60,15 @@ def verdict(metric: Metric, score: float, error: float | None, rivals: list[Base
 
 def trivial_baseline(schema: Schema, test: Split) -> Baseline:
     """The best constant answer on these examples or, if that is better, a series' last value."""
-    metric, targets = metric_of(schema), unscaled(schema, test.targets)
+    metric, targets = metric_of(schema), test.with_trend(unscaled(schema, test.targets))
     mean = np.nanmean(targets, axis=(0, 1))
     answers = {"always answering the mean": np.broadcast_to(mean, targets.shape)}
     if metric == "accuracy":
         names = schema.output_names or range(schema.outputs)
         return float(mean.max()), f"always answering “{names[int(mean.argmax())]}”"
-    if schema.task == "forecast" and set(schema.output_names or "?") <= set(schema.input_names):
+    if test.last is not None:
+        answers["repeating the last value"] = test.last
+    elif schema.task == "forecast" and set(schema.output_names or "?") <= set(schema.input_names):
         inputs = test.inputs[:, -targets.shape[1] :] * schema.input_scale + schema.input_shift
         own = [schema.input_names.index(name) for name in schema.output_names]
         answers["repeating the last value"] = inputs[..., own]
@@ -80,7 +82,8 @@ def linear_baseline(dataset: Dataset, control: Control) -> Baseline:
     schema, test = dataset.schema, dataset.test
     control.emit(Progress("Fitting a linear model", 0, 1))
     model = fit_linear(dataset, control)
-    outputs, targets = outputs_of(schema, model.activations(test)), unscaled(schema, test.targets)
+    outputs = test.with_trend(outputs_of(schema, model.activations(test)))
+    targets = test.with_trend(unscaled(schema, test.targets))
     control.emit(Progress("Fitting a linear model", 1, 1))
     return score_of(metric_of(schema), outputs, targets, schema.output_scale), model.name
 
@@ -119,11 +122,13 @@ def confidence_interval(rate: float, count: int, error: float | None) -> list[fl
 
 
 def _clusters(schema: Schema, test: Split) -> Array:
-    """A number for each scored step. Neighbours in a series err together, as do equal rows."""
+    """A number for each scored step. Neighbours in a series err together, as do a group's rows."""
     count, scored, _ = test.targets.shape
     if schema.task == "forecast" or scored > 1:
         steps = np.count_nonzero(~np.isnan(test.targets[..., 0]))
         return np.arange(count * scored).reshape(count, scored) * STRETCHES // steps
+    if test.groups is not None:
+        return test.groups[:, None].astype(float)
     return np.array([[hash(row.tobytes())] for row in test.inputs])
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from labfit.data.dataset import Schema, Split
-from labfit.data.load import load, load_test, read_inputs
+from labfit.data.load import load, load_test
+from labfit.data.new_inputs import read_inputs
 from labfit.data.settings import DataSettings
 from labfit.data.signals.waveforms import signal_files
-from labfit.data.tables.windows import tiled
 from labfit.data.write import write_csv
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
@@ -41,7 +41,7 @@ def evaluate(
     """Score a run's weights on the whole test split, by default on the run's own rig."""
     began, control, trained = time.perf_counter(), control or Control(), Trained(run, changes)
     settings, schema = trained.recipe.with_data(data).data, trained.schema
-    test = load_test(settings, schema)
+    test = load_test(settings, schema, lambda note: control.emit(Notice(note)))
     if test.inputs.shape[-1] != schema.inputs:  # the same functions, at other sample points
         schema = load(settings, schema).schema
     with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
@@ -91,16 +91,15 @@ def predict(
     control, trained = control or Control(), Trained(run)
     settings, schema = trained.recipe.data, trained.schema
     source, path = Path(inputs).expanduser(), check_new(out, ".csv") if out else None
-    examples = read_inputs(source, settings, schema)
-    rows, scored = len(examples), 1
-    if schema.is_series:  # in windows, as it was tested, so that any length fits a rig
-        steps = np.pad(examples[0], ((settings.washout, 0), (0, 0)), mode="edge")
-        rows, split = examples.shape[1], tiled(steps, steps, settings.washout, settings.window)
-        examples, scored = split.inputs, split.targets.shape[1]
+    new = read_inputs(source, settings, schema)
     with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
         network = trained.on(plant, schema, calibration, data)
-        outputs = outputs_of(schema, plant.infer(network, examples, scored, "Predicting"))
-    columns = _columns(schema, outputs.reshape(-1, schema.outputs)[:rows])
+        outputs = outputs_of(schema, plant.infer(network, new.examples, new.scored, "Predicting"))
+    columns = _columns(schema, new.by_row(outputs))
+    if new.outside.any():
+        columns["outside_training_range"] = new.outside.astype(int)
+    for note in new.notes:
+        control.emit(Notice(note, warning=True))
     if source.is_dir():
         names = [file.relative_to(source).as_posix() for file in signal_files(source)]
         columns = {"file": np.array(names), **columns}

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
-from textwrap import shorten
 from typing import Literal
 
 import numpy as np
@@ -144,9 +143,8 @@ def _carry_out(
 ) -> Result:
     plant, network, dataset = trainer.plant, trainer.network, trainer.dataset
     plant.control.emit(Started(path, plant.name, plant.simulated, trainer.metric, network.size))
-    if left_out := dataset.schema.left_out:
-        text = f"Columns that are not used as inputs: {shorten(', '.join(left_out), 300)}."
-        plant.control.emit(Notice(f"{text} To choose them yourself, set data.columns."))
+    for note in dataset.notes:
+        plant.control.emit(Notice(note))
     if (count := int(np.isfinite(dataset.test.targets[..., 0]).sum())) < FEW_TO_TEST:
         text = f"With a test split of only {count}, the score is largely chance. Give more data."
         plant.control.emit(Notice(text, warning=True))

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labfit.data.built_in import generated, images
-from labfit.data.load import load, load_test, read_inputs
+from labfit.data.load import load, load_test
+from labfit.data.new_inputs import read_inputs
 from labfit.data.settings import DataSettings
 from labfit.data.source import hold_out
 from labfit.errors import LabFitError
@@ -83,7 +84,7 @@ def test_idx_files_are_read_gzipped_or_not_and_a_cut_one_is_named(tmp_path):
         pictures, abs=1e-3
     )
     np.save(tmp_path / "new.npy", pictures.reshape(30, 4, 6))
-    assert read_inputs(tmp_path / "new.npy", settings, data.schema) == pytest.approx(
+    assert read_inputs(tmp_path / "new.npy", settings, data.schema).examples == pytest.approx(
         data.test.inputs, abs=1e-6
     )
     packed.with_suffix("").write_bytes(packed.with_suffix("").read_bytes()[:-5])

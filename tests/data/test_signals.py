@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import wavfile
 
-from labfit.data.load import load, load_test, read_inputs
+from labfit.data.load import load, load_test
+from labfit.data.new_inputs import read_inputs
 from labfit.data.settings import DataSettings
 from labfit.data.signals.resample import resample
 from labfit.data.signals.waveforms import read_waveform
@@ -45,7 +46,7 @@ def test_a_tone_is_in_the_same_place_at_any_rate_and_length(tmp_path):
     settings = DataSettings(kind="signals", path=tmp_path / "set")
     schema = load(settings).schema
     assert (schema.output_names, schema.band) == (("250", "1000"), 4000)
-    peaks = read_inputs(settings.path, settings, schema)[:, 0].argmax(axis=1)
+    peaks = read_inputs(settings.path, settings, schema).examples[:, 0].argmax(axis=1)
     # 16 samples an octave, up to 4 kHz at 128; folders are read in alphabetical order.
     assert peaks == pytest.approx([95.5] * 9 + [63.5] * 9, abs=1.5)
     (settings.path / "250" / "cut.wav").write_bytes(b"RIFF\0\0\0\0WAVE")
@@ -68,7 +69,10 @@ def test_csv_signals_of_any_length_and_form_become_the_same_function(save, tmp_p
     for folder in folders:
         for name, sign in [("up", 1), ("down", -1)]:
             for i, form in enumerate(["bare", "row", "timed", "uneven"]):
-                path = save(ramp(sign, 20 + 7 * i, form), f"set/{folder}{name}/{i}.csv")
+                path = save(
+                    ramp(sign, 20 + 7 * i - (folder == "test/"), form),
+                    f"set/{folder}{name}/{i}.csv",
+                )
             save("junk", f"set/{folder}{name}/._0.csv")
     settings = DataSettings(kind="signals", path=tmp_path / "set")
     data = load(settings)
@@ -79,7 +83,7 @@ def test_csv_signals_of_any_length_and_form_become_the_same_function(save, tmp_p
         sign = split.targets[:, 0] @ [[-1], [1]]
         values = split.inputs[:, 0] * schema.input_scale + schema.input_shift
         assert values == pytest.approx(sign * np.linspace(0, 1, 41), abs=1e-5)
-    assert read_inputs(path, settings, schema).shape == (1, 1, 41)
+    assert read_inputs(path, settings, schema).examples.shape == (1, 1, 41)
 
 
 def test_a_ucr_file_may_pad_short_signals_but_not_have_holes(save):
@@ -87,7 +91,7 @@ def test_a_ucr_file_may_pad_short_signals_but_not_have_holes(save):
     text = "".join("\t".join(map(str, row)) + "\n" for row in rows)
     settings = DataSettings(kind="signals", path=save(text, "set.tsv"))
     schema = load(settings).schema
-    values = read_inputs(settings.path, settings, schema)[:, 0] * schema.input_scale
+    values = read_inputs(settings.path, settings, schema).examples[:, 0] * schema.input_scale
     assert values + schema.input_shift == pytest.approx(np.linspace(0, range(20), 31).T, abs=1e-5)
     assert len(load_test(settings, schema)) == 4
     other = settings.changed({"path": save(text + text, "other.tsv")})

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from labfit.data.dataset import Schema
-from labfit.data.load import load, load_test, read_inputs
+from labfit.data.load import load, load_test
+from labfit.data.new_inputs import read_inputs
 from labfit.data.settings import DataSettings
 from labfit.errors import LabFitError
 
@@ -19,7 +20,7 @@ def frame():
             "frequency": 193.4e12 + rng.normal(0, 1e4, 200).round(),
             "fibre": rng.choice(["single", "multi"], 200),
             "power": rng.normal(3, 2, 200).round(3),
-            "grade": rng.choice(["good", "NA", "poor"], 200),
+            "grade": rng.choice(["good", "None", "poor"], 200),
         }
     )
 
@@ -35,7 +36,7 @@ def table(save):
 def test_columns_get_their_roles_and_only_training_rows_set_the_scaling(frame, table):
     data = load(table(frame))
     schema = data.schema
-    assert (schema.task, schema.output_names) == ("classification", ("NA", "good", "poor"))
+    assert (schema.task, schema.output_names) == ("classification", ("None", "good", "poor"))
     assert schema.input_names == ("frequency", "fibre=multi", "fibre=single", "power")
     assert schema.left_out == ("Sample ID", "operator", "day")
     assert data.train.inputs.mean(axis=(0, 1)) == pytest.approx(0, abs=1e-4)
@@ -63,9 +64,11 @@ def test_the_task_follows_the_target(frame, table, target, chosen, task):
 def test_predicting_matches_columns_by_name(frame, table):
     settings = table(frame, target="POWER")
     schema = load(settings).schema
-    whole = read_inputs(settings.path, settings, schema)
+    whole = read_inputs(settings.path, settings, schema).examples
     other = frame.iloc[7:8, ::-1].drop(columns="power").rename(columns=str.upper)
-    assert np.array_equal(read_inputs(table(other, "new.csv").path, settings, schema), whole[7:8])
+    assert np.array_equal(
+        read_inputs(table(other, "new.csv").path, settings, schema).examples, whole[7:8]
+    )
     with pytest.raises(LabFitError, match="no column 'fibre'"):
         read_inputs(table(frame.drop(columns="fibre"), "new.csv").path, settings, schema)
     with pytest.raises(LabFitError, match=r"row 2, column 5 \(fibre\).*'hollow'"):
@@ -92,7 +95,7 @@ def test_arrays_read_as_a_file_without_a_header(tmp_path):
     first, second = (DataSettings(kind="table", path=tmp_path / n) for n in ("a.npz", "a.txt"))
     data = load(first)
     assert data.train.targets == pytest.approx(load(second).train.targets)
-    assert read_inputs(tmp_path / "new.csv", first, data.schema).shape == (50, 1, 3)
+    assert read_inputs(tmp_path / "new.csv", first, data.schema).examples.shape == (50, 1, 3)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +107,7 @@ def test_arrays_read_as_a_file_without_a_header(tmp_path):
         (lambda f: f.assign(grade=[1, 2, 3, "x"] * 50), "row 5, column 7.*data.task"),
         (lambda f: f.assign(grade="good"), "only the class 'good'"),
         (lambda f: f.rename(columns={"fibre": "Power"}), "two columns named"),
-        (lambda f: f[["power", "day"]], "dates cannot be predicted"),
+        (lambda f: f[["operator", "day"]], "dates cannot be predicted"),
         (lambda f: f[["day", "power"]], "no column to use as an input"),
         (lambda f: f[["frequency", "power"]].head(2), "none to train on"),
     ],
@@ -124,9 +127,8 @@ def test_a_series_forecasts_its_target_from_the_past_without_its_clocks(frame, t
     assert scored * schema.output_scale + schema.output_shift == pytest.approx(
         frame.power[-40:], abs=1e-5
     )
-    whole = read_inputs(settings.path, settings, schema)
-    assert whole.shape == (1, 200, 2)
-    assert np.array_equal(whole[0, 154:166], data.test.inputs[0])
+    whole = read_inputs(settings.path, settings, schema).examples
+    assert np.array_equal(whole[22, 5:], data.test.inputs[0, :7])  # both begin at step 154
     with pytest.raises(LabFitError, match="was trained on"):
         load_test(table(frame.head(150), "new.csv", "series", washout=5, window=7), schema)
     new = frame.head(50).assign(power=frame.power[::-1].to_numpy()[:50])
@@ -134,9 +136,51 @@ def test_a_series_forecasts_its_target_from_the_past_without_its_clocks(frame, t
     assert np.isfinite(other.targets).sum() == 50 - 1 - 5
 
 
-@pytest.mark.parametrize("style", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y %H:%M"])
-def test_a_series_with_its_newest_row_first_is_refused(frame, table, style):
-    frame = frame.assign(day=frame.day.dt.strftime(style))[["day", "power"]]
-    assert load(table(frame, kind="series")).schema.left_out == ("day",)
-    with pytest.raises(LabFitError, match="oldest first"):
-        load(table(frame[::-1], kind="series"))
+@pytest.mark.parametrize("gap", ["", "NA", "#N/A", "-", "?", "9.9e37", "n.d.", "<LOD", "<0.05"])
+def test_gaps_are_filled_from_the_training_split_and_counted(frame, table, gap):
+    power = frame.power.astype(object).mask(frame.index % 10 == 0, gap)
+    data = load(table(frame.assign(power=power, fibre=frame.fibre.mask(frame.index < 3))))
+    assert "3 in fibre" in str(data.notes)
+    assert "20 in power" in str(data.notes)
+    powers = [split.inputs[:, 0, -1] for split in (data.train, data.validation, data.test)]
+    filling = powers[0].min() if gap[:1] in ("n", "<") else powers[0].mean()
+    assert np.isclose(np.concatenate(powers), filling, atol=1e-5).sum() in (20, 21)
+
+
+@pytest.mark.parametrize(("target", "gap"), [("grade", ""), ("grade", "NA"), ("power", "n.d.")])
+def test_rows_without_a_target_are_left_out(frame, table, target, gap):
+    frame[target] = frame[target].astype(object).mask(frame.index < 7, gap)
+    data = load(table(frame, target=target))
+    assert len(data.train) + len(data.validation) + len(data.test) == 193
+    assert f"Left out 7 rows with no {target}." in data.notes
+
+
+@pytest.mark.parametrize("sentinel", [-9999, 9999, -999.9, -99, 32767, -88888])
+def test_a_sentinel_is_no_reading(frame, table, sentinel):
+    data = load(table(frame.assign(power=frame.power.mask(frame.index < 4, sentinel))))
+    assert data.schema.input_scale[-1] < 3
+    with pytest.raises(LabFitError, match=r"in power \(rows 2, 3"):
+        load(table(frame.assign(power=frame.power.mask(frame.index < 90, sentinel))))
+
+
+def test_a_real_reading_of_999_is_kept(frame, table):
+    data = load(table(frame.assign(power=np.r_[999, np.arange(199) % 90 * 10])))
+    assert "no reading" not in str(data.notes)
+
+
+def test_columns_without_names_are_never_shifted(tmp_path):
+    x = np.random.default_rng(0).normal(size=(60, 4))
+    np.savetxt(tmp_path / "old.csv", x, delimiter=",")
+    settings = DataSettings(kind="table", path=tmp_path / "old.csv", target="column 2")
+    schema = load(settings).schema
+
+    def read(*columns):
+        np.savetxt(tmp_path / "new.csv", np.column_stack(columns), delimiter=",")
+        return read_inputs(tmp_path / "new.csv", settings, schema).examples
+
+    assert np.array_equal(read(x), read(x[:, [0, 2, 3]]))
+    for rows in 1, 2, 60:
+        with pytest.raises(LabFitError, match="index column"):
+            read(np.arange(rows), x[:rows, [0, 2, 3]])
+    with pytest.raises(LabFitError, match="has 5 columns without a name"):
+        read(x[:, 0], x)

@@ -1,13 +1,17 @@
 """Signals to classify: a folder for each class, or a UCR-style file with a signal in each row."""
 
 import unicodedata
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from labfit.data.dataset import Schema
+from labfit.data.groups import linked, notes_on_groups
 from labfit.data.settings import DataSettings
+from labfit.data.signals import rows
 from labfit.data.signals.waveforms import (
     SUFFIXES,
     Recording,
@@ -28,43 +32,76 @@ from labfit.data.source import (
 )
 from labfit.data.tables import columns
 from labfit.data.tables.files import check_size, read_sheet
-from labfit.data.tables.sheet import Sheet
+from labfit.data.tables.gaps import counted
+from labfit.data.tables.roles import Column
 from labfit.errors import LabFitError
 
-Labelled = list[tuple[str, Recording]]
 DEFAULT_SAMPLES, SPECTRUM_SAMPLES = 1000, 128
+SHEETS = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".npz", ".npy")
+FOLDER = "folder"  # what names a subject, where signals are files
+
+
+@dataclass(frozen=True)
+class Labelled:
+    labels: list[str]
+    waveforms: list[Recording]
+    subjects: dict[str, list[str]]  # by the column that names them
+    found: list[Column]  # the columns that are not samples
 
 
 def signals(settings: DataSettings, known: Schema | None) -> RawData:
     path = settings.existing_path()
     train, test = _own_split(path, "train"), _own_split(path, "test")
-    if train and test:
-        first, held_out = _read(train, settings), _read(test, settings)
-    else:
-        first, held_out = _read(path, settings), []
-    texts, waveforms = zip(*first, *held_out, strict=True)
-    names, labels = classes_of(texts, known)
-    band = known.band if known else _band(settings, [waveform for _, waveform in first])
-    longest = min(DEFAULT_SAMPLES, max(len(waveform.values) for _, waveform in first))
+    parts = [
+        _read(part, settings, known) for part in ((train, test) if train and test else (path,))
+    ]
+    first, waveforms = parts[0], [waveform for part in parts for waveform in part.waveforms]
+    names, labels = classes_of([label for part in parts for label in part.labels], known)
+    band = known.band if known else _band(settings, first.waveforms)
+    longest = min(DEFAULT_SAMPLES, max(len(waveform.values) for waveform in first.waveforms))
     samples = settings.samples or (
         known.samples if known else SPECTRUM_SAMPLES if band else longest
     )
+    # Two files may each number their subjects from 1, so only a named column links them.
+    subjects = {
+        name: [
+            f"{'' if settings.group else i}:{text}" if text else None
+            for i, part in enumerate(parts)
+            for text in part.subjects.get(name, [""] * len(part.labels))
+        ]
+        for name in first.subjects
+    }
+    is_own = settings.kind == "signals"
     schema = Schema(
+        version=known.version if known else 1 + is_own,
         task="classification",
         inputs=1 if settings.sequence else samples,
         outputs=len(names),
         output_names=names,
         input_points=() if settings.sequence else (points(samples),),
+        left_out=tuple(column.name for column in first.found if column.reason),
+        subjects=tuple(subjects),
         samples=samples,
         band=band,
         checksum=checksum([labels, *(waveform.values for waveform in waveforms)]),
     )
-    own = np.arange(len(first), len(labels))
-    split = partial(
-        split_at_random, settings, labels, own if held_out and not settings.test else 0.2, 0.15
-    )
-    inputs = sampled(list(waveforms), schema)
-    return RawData(schema, inputs, one_hot(labels, len(names)), split, "together")
+    inputs, targets, groups = sampled(waveforms, schema), one_hot(labels, len(names)), None
+    if schema.version > 1:
+        # By their own samples, so that `data.samples` cannot change the split.
+        digests = [int(checksum([waveform.values])[:12], 16) for waveform in waveforms]
+        groups = linked([*(np.array(s, object) for s in subjects.values()), np.array(digests)])
+    own = np.arange(len(first.labels), len(labels))
+    held = own if len(own) and not settings.test else 0.2
+    notes = columns.notes_on(first.found, settings) if first.found and not known else []
+    notes += [] if known else notes_on_groups(groups, schema.subjects, "signals")
+    if groups is not None and held is own and not known:
+        shared = np.count_nonzero(np.isin(groups[: own[0]], groups[own]))
+        text = f"Left out {counted(shared, 'training signal')} whose group is in the test set."
+        notes += [text] if shared else []
+    split = partial(split_at_random, settings, labels, held, 0.15, groups)
+    scaling: Any = "signal" if is_own and not settings.sequence else "together"
+    beside = {} if groups is None else {"groups": groups}
+    return RawData(schema, inputs, targets, split, scaling, tuple(notes), beside)
 
 
 def sampled(waveforms: list[Recording], schema: Schema) -> Array:
@@ -76,16 +113,12 @@ def sampled(waveforms: list[Recording], schema: Schema) -> Array:
 
 def unlabelled(path: Path, settings: DataSettings, schema: Schema) -> list[Recording]:
     """One signal's file, a folder of them, or a table with a signal in each row."""
-    if path.is_dir() or path.suffix.lower() == ".wav":
+    if path.is_dir() or path.suffix.lower() not in SHEETS:
         return _waveforms(signal_files(path) if path.is_dir() else [path], path, settings)
     sheet = read_sheet(path)
     if sheet.frame.notna().all().sum() < min(10, schema.samples or schema.inputs):
         return [from_sheet(sheet, settings.columns)]
-    label = _label_column(sheet, settings.target if sheet.names else None)
-    labelled = schema.task == "classification" and set(sheet.texts(label)) <= set(
-        schema.output_names
-    )
-    return _rows(sheet, label if labelled else None)
+    return rows.unlabelled(sheet, settings, schema)
 
 
 def _own_split(path: Path, part: str) -> Path | None:
@@ -97,11 +130,14 @@ def _own_split(path: Path, part: str) -> Path | None:
     return None
 
 
-def _read(path: Path, settings: DataSettings) -> Labelled:
+def _read(path: Path, settings: DataSettings, known: Schema | None) -> Labelled:
     if not path.is_dir():
         sheet = read_sheet(path)
-        label = _label_column(sheet, settings.target)
-        return list(zip(columns.labels(sheet, label), _rows(sheet, label), strict=True))
+        found = rows.beside_samples(sheet, settings, known)
+        label = next(column.place for column in found if column.role == "target")
+        subjects = {c.name: sheet.texts(c.place, gaps=True) for c in found if c.binds}
+        waveforms = rows.signals(sheet, [column.place for column in found], known)
+        return Labelled(columns.labels(sheet, label), waveforms, subjects, found)
     classes = [c for c in sorted(path.iterdir()) if c.is_dir() and not is_clutter(c.name)]
     if not classes:
         raise LabFitError(
@@ -111,36 +147,20 @@ def _read(path: Path, settings: DataSettings) -> Labelled:
     files = [(folder.name, file) for folder in classes for file in signal_files(folder)]
     waveforms = _waveforms([file for _, file in files], path, settings)
     labels = [unicodedata.normalize("NFC", name) for name, _ in files]
-    return list(zip(labels, waveforms, strict=True))
+    # Folders within the classes' folders are subjects, if there are enough of them to split.
+    inner = ["/".join(file.relative_to(path).parts[1:-1][:1]) for _, file in files]
+    is_grouped = len(set(inner) - {""}) >= 5 if settings.group is None else bool(settings.group)
+    if settings.group and (settings.group != FOLDER or not any(inner)):
+        raise LabFitError(
+            f"{path} has no column {settings.group!r}. Give each subject a folder within its "
+            f'class\'s folder, and set data.group = "{FOLDER}".'
+        )
+    return Labelled(labels, waveforms, {FOLDER: inner} if is_grouped else {}, [])
 
 
 def _waveforms(files: list[Path], path: Path, settings: DataSettings) -> list[Recording]:
     check_size(path, sum(file.stat().st_size for file in files if file.exists()))
     return [read_waveform(file, settings.columns) for file in files]
-
-
-def _label_column(sheet: Sheet, name: str | None) -> int:
-    if name:
-        return sheet.find([name])[0]
-    last = sheet.columns[-1]
-    named = sheet.name(last).lower() in ("label", "class", "target", "y")
-    words = sheet.sample(last) and not sheet.holds_numbers(last)
-    return last if named or words else sheet.columns[0]
-
-
-def _rows(sheet: Sheet, label: int | None) -> list[Recording]:
-    """A shorter signal is padded with NaN or empty cells, as in the UCR archive."""
-    places = [column for column in sheet.columns if column != label]
-    if len(places) < 2:
-        raise LabFitError(f"{sheet.path} needs a label and then a signal's samples in each row.")
-    waveforms = []
-    for index, row in enumerate(sheet.matrix(places, gaps=True)):
-        length = np.count_nonzero(~np.isnan(row))
-        if length < 2 or np.isnan(row[:length]).any():
-            problem = "a sample is missing. Fill it in, or delete the row."
-            raise sheet.error(index, places[np.isnan(row).argmax()], problem)
-        waveforms.append(Recording(row[:length]))
-    return waveforms
 
 
 def _band(settings: DataSettings, waveforms: list[Recording]) -> float:

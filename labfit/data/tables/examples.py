@@ -1,196 +1,132 @@
-"""Tables to classify or regress, and series to forecast."""
+"""Tables to classify or regress."""
 
-import re
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from labfit.data.dataset import Schema
+from labfit.data.groups import groups_of, notes_on_groups
 from labfit.data.settings import DataSettings
-from labfit.data.source import (
-    Array,
-    RawData,
-    checksum,
-    classes_of,
-    one_hot,
-    split_at_random,
-    split_in_order,
-)
-from labfit.data.tables import columns
-from labfit.data.tables.files import TARGET_ARRAYS, read_sheet
+from labfit.data.source import Array, RawData, checksum, classes_of, one_hot, split_at_random
+from labfit.data.tables import columns, gaps, roles
+from labfit.data.tables.identifiers import is_whole
 from labfit.data.tables.sheet import Sheet, key
 from labfit.errors import LabFitError
 
-CLOCK = re.compile(r"(t|time|date|datetime|timestamp|seconds?|step|day|year)(\b|_).*")
-EXTRA = re.compile("|".join([CLOCK.pattern, *TARGET_ARRAYS]))
-MAX_NUMBERED_CLASSES = 30
+FEW_CLASSES, MAX_NUMBERED_CLASSES = 10, 30
 
 
 def table(settings: DataSettings, known: Schema | None) -> RawData:
-    sheet, target = _open(settings, known)
-    if known:
-        schema = known
-    else:
-        inputs = [j for j in _candidates(sheet, settings) if j != target]
-        schema = _schema(sheet, inputs, target)
-        if settings.task == "classification" or (not settings.task and _classes(sheet, target)):
-            names, _ = classes_of(columns.labels(sheet, target), None)
-            update = {"task": "classification", "outputs": len(names), "output_names": names}
-            schema = schema.model_copy(update=update)
+    sheet = columns.open_table(settings.existing_path())
+    schema, notes = (known, []) if known else _schema(sheet, settings)
+    (target,) = sheet.find([schema.target])
     values = columns.encode(sheet, schema.columns)
     if schema.task == "classification":
         strata = columns.codes(sheet, target, schema.output_names)
-        targets = one_hot(strata, schema.outputs)
+        targets, kept = one_hot(strata, schema.outputs), strata >= 0
     else:
-        strata, targets = np.zeros(len(values), int), sheet.matrix([target])
-    order = _own_order([*values.T, *targets.T])
-    values, targets, strata = values[order], targets[order], strata[order]
-    schema = schema.model_copy(update={"checksum": checksum([values, targets])})
-    split = partial(split_at_random, settings, strata, test=0.2, validation=0.15)
-    return RawData(schema, values, targets, split, "columns")
+        strata, targets = np.zeros(len(values), int), sheet.matrix([target], gaps=True)
+        kept = ~np.isnan(targets[:, 0])
+    if not kept.any():
+        raise sheet.error(0, target, "the column is empty. Name another in data.target.")
+    if missing := np.count_nonzero(~kept):
+        notes.append(f"Left out {gaps.counted(missing, 'row')} with no {schema.target}.")
+    if schema.version > 1:
+        kept &= ~_rows_with_sentinels(sheet, schema, [*values.T, targets[:, 0]], notes)
+    subjects = columns.subjects(sheet, schema)
+    (rows,) = np.nonzero(kept)
+    rows = rows[_own_order([*values.T, *targets.T, *subjects])[rows].argsort(kind="stable")]
+    values, targets, strata = values[rows], targets[rows], strata[rows]
+    subjects = [codes[rows] for codes in subjects]
+    groups = groups_of(values, targets, subjects) if schema.version > 1 else None
+    notes += columns.notes_on_gaps(values, schema)
+    notes += [] if known else notes_on_groups(groups, schema.subjects, "rows")
+    schema = schema.model_copy(update={"checksum": checksum([values, targets, *subjects])})
+    split = partial(split_at_random, settings, strata, 0.2, 0.15, groups)
+    beside = {} if groups is None else {"groups": groups}
+    return RawData(schema, values, targets, split, "columns", tuple(notes), beside)
 
 
-def series(settings: DataSettings, known: Schema | None) -> RawData:
-    """At each step the network sees one row, and predicts the next row's target."""
-    sheet, target = _open(settings, known)
-    _check_order(sheet)
-    if known:
-        schema = known
-    else:
-        inputs = _candidates(sheet, settings)
-        if not settings.columns:
-            inputs = [
-                j for j in sheet.columns if j == target or (j in inputs and not _clock(sheet, j))
-            ]
-        sheet.numbers(target)
-        schema = _schema(sheet, inputs, target).model_copy(update={"task": "forecast"})
-    values, targets = columns.encode(sheet, schema.columns), sheet.matrix([target])
-    schema = schema.model_copy(update={"checksum": checksum([values, targets])})
-    ahead = settings.horizon or 1
-    split = partial(split_in_order, settings, len(targets[ahead:]), test=0.2, validation=0.15)
-    return RawData(schema, values[:-ahead], targets[ahead:], split, "columns")
+def _schema(sheet: Sheet, settings: DataSettings) -> tuple[Schema, list[str]]:
+    found = roles.assign(sheet, settings)
+    schema, notes = columns.schema_of(sheet, found), columns.notes_on(found, settings)
+    target = next(column for column in found if column.role == "target")
+    missing = sheet.gaps(target.place, target.kind == "number")
+    if sheet.is_parsed(target.place):
+        missing = missing | gaps.sentinels(sheet.frame[target.place].to_numpy(float))
+    labelled = replace(sheet, frame=sheet.frame[[target.place]][~missing])
+    if labelled.frame.empty:
+        return schema, notes
+    if settings.task == "classification" or (
+        not settings.task and _holds_classes(labelled, target, notes)
+    ):
+        names, _ = classes_of(columns.labels(labelled, target.place), None)
+        update = {"task": "classification", "outputs": len(names), "output_names": names}
+        schema = schema.model_copy(update=update)
+    return schema, notes
 
 
-def santafe(settings: DataSettings, known: Schema | None) -> RawData:
-    path = settings.existing_path()
-    sheet = read_sheet(path / "laser.txt" if path.is_dir() else path)
-    values = sheet.matrix(sheet.columns)[:5000]
-    if values.shape != (5000, 1):
-        raise LabFitError(
-            f"{sheet.path} is not the Santa Fe series, a column of 5,000 or more numbers. "
-            "For your own data, use the recipe series."
-        )
-    names = ("intensity",)
-    schema = Schema(task="forecast", inputs=1, outputs=1, input_names=names, output_names=names)
-    ahead = settings.horizon or 1
-    split = partial(split_in_order, settings, len(values[ahead:]), test=1000, validation=500)
-    return RawData(schema, values[:-ahead], values[ahead:], split, "columns")
-
-
-def raw_inputs(path: Path, schema: Schema) -> Array:
-    """Rows to predict from. A built-in set has no column names, so it takes all, in order."""
-    sheet = read_sheet(path)
-    columns.check_rows(sheet)
-    if schema.task == "forecast":
-        _check_order(sheet)
-    if schema.columns:
-        return columns.encode(sheet, schema.columns)
-    # Pictures saved with their label, and a series with its times, are recognised by name.
-    used = [j for j in sheet.columns if not EXTRA.fullmatch(key(sheet.name(j)))]
-    if schema.image and (len(sheet.frame), len(used)) == schema.image:
-        return sheet.matrix(used).reshape(1, -1)
-    if len(used) != schema.inputs:
-        raise LabFitError(
-            f"{path} has {len(used)} columns, but the network takes {schema.inputs}. "
-            "Give a row for each example, with its inputs only."
-        )
-    return sheet.matrix(used)
-
-
-def _check_order(sheet: Sheet) -> None:
-    """Many exports put the newest row first, which would forecast the past."""
-    import pandas as pd
-
-    for column in sheet.columns:
-        if sheet.holds_dates(column):
-            readings = [
-                pd.to_datetime(sheet.sample(column), "coerce", day_first, format="mixed", utc=True)
-                for day_first in (False, True)
-            ]
-        elif sheet.is_parsed(column) and CLOCK.fullmatch(key(sheet.name(column))):
-            readings = [sheet.frame[column]]
-        else:
-            continue
-        if any(times.is_monotonic_increasing for times in readings):
-            return
-        if any(times.is_monotonic_decreasing for times in readings):
-            raise sheet.error(0, column, "time runs backwards. Sort the rows, oldest first.")
-
-
-def _open(settings: DataSettings, known: Schema | None) -> tuple[Sheet, int]:
-    sheet = read_sheet(settings.existing_path())
-    columns.check_rows(sheet)
-    name = known.target if known else settings.target
-    target = sheet.find([name])[0] if name else sheet.columns[-1]
-    if sheet.holds_dates(target):
-        raise sheet.error(0, target, "dates cannot be predicted. Name a column in data.target.")
-    return sheet, target
-
-
-def _candidates(sheet: Sheet, settings: DataSettings) -> list[int]:
-    if settings.columns:
-        return sheet.find(list(settings.columns))
-    return [column for column in sheet.columns if columns.is_input(sheet, column)]
-
-
-def _schema(sheet: Sheet, inputs: list[int], target: int) -> Schema:
-    described = columns.describe(sheet, inputs)
-    names, used = columns.input_names(described), {target, *inputs}
-    sheet.find([sheet.name(target)])  # the name must find it again
-    return Schema(
-        task="regression",
-        inputs=len(names),
-        outputs=1,
-        input_names=names,
-        output_names=(sheet.name(target),),
-        columns=described,
-        target=sheet.name(target),
-        left_out=tuple(sheet.name(j) for j in sheet.columns if j not in used),
-    )
-
-
-def _own_order(values: list[Array]) -> Array:
-    """By a hash of each row, so that a copy that someone has sorted has the same splits."""
-    hashes = np.zeros(len(values[0]), np.uint64)
-    for column in values:
-        hashes += (column.astype(np.float32) + 0).view(np.uint32)
-        hashes *= np.uint64(0x9E3779B97F4A7C15)
-    return hashes.argsort(kind="stable")
-
-
-def _classes(sheet: Sheet, column: int) -> bool:
-    """Text is, and so are a few whole numbers that repeat."""
-    if not sheet.holds_numbers(column):
-        if len(set(sheet.texts(column))) == len(sheet.frame):
+def _holds_classes(sheet: Sheet, target: roles.Column, notes: list[str]) -> bool:
+    """Text does, and so do a few whole numbers that repeat."""
+    column, rows = target.place, len(sheet.frame)
+    if target.kind != "number" and not sheet.holds_numbers(column):
+        if len(set(sheet.texts(column))) == rows:
             problem = "no label occurs twice. Name the column to predict in data.target."
             raise sheet.error(0, column, problem)
         return True
     try:
-        values = np.unique(sheet.numbers(column))
+        numbers = sheet.numbers(column)
     except LabFitError as error:
         if sheet.is_parsed(column) or sheet.frame[column].nunique() > MAX_NUMBERED_CLASSES:
             raise
         raise LabFitError(
             f'{error} If these are labels, set data.task = "classification".'
         ) from None
-    return not (values % 1).any() and len(values) <= min(MAX_NUMBERED_CLASSES, len(sheet.frame) / 4)
-
-
-def _clock(sheet: Sheet, column: int) -> bool:
-    """A column that only rises leaves its training range as soon as the test begins."""
-    if not sheet.holds_numbers(column):
+    if not is_whole(numbers):
         return False
-    steps = np.diff(sheet.numbers(column))
-    named = CLOCK.fullmatch(key(sheet.name(column)))
-    return bool((steps >= 0).all() if named else (steps > 0).all())
+    counts = np.unique_counts(numbers).counts
+    if len(counts) > min(MAX_NUMBERED_CLASSES, rows / 4):
+        return False
+    # A quantity is rare at the ends of its range, but many classes are collected evenly.
+    is_named = key(target.name) in ("label", "class", "category")
+    classes = len(counts) <= FEW_CLASSES or is_named or counts.max() <= 1.5 * counts.min()
+    taken, other = ("classes", "regression") if classes else ("a quantity", "classification")
+    if len(counts) > 2:
+        notes.append(
+            f"{target.name} holds {len(counts)} different whole numbers, which are taken as "
+            f'{taken}. For {other}, set data.task = "{other}".'
+        )
+    return bool(classes)
+
+
+def _rows_with_sentinels(
+    sheet: Sheet, schema: Schema, values: list[Array], notes: list[str]
+) -> Array:
+    """They are left out and not filled in, since such a number may mean "off the scale"."""
+    names, rows, cells = (*schema.input_names, schema.target), np.zeros(len(values[0]), bool), []
+    for name, column in zip(names, values, strict=True):
+        if (found := gaps.sentinels(column)).any():
+            places = gaps.listed([str(row) for row in sheet.frame.index[found]], 5)
+            cells.append(f"{column[found][0]:g} in {name} (row{'s' * (',' in places)} {places})")
+            rows |= found
+    count, where = np.count_nonzero(rows), gaps.listed(cells, 5)
+    if count > len(rows) / 4:
+        raise LabFitError(
+            f"In {sheet.path}, {count:,} rows hold a number that seems to mean no reading: "
+            f"{where}. Empty those cells to have them filled in."
+        )
+    if count:
+        notes.append(
+            f"Left out {gaps.counted(count, 'row')} with a number that means no reading: {where}."
+        )
+    return rows
+
+
+def _own_order(values: list[Array]) -> Array:
+    """A hash of each row. In its order, a copy that someone has sorted has the same splits."""
+    hashes = np.zeros(len(values[0]), np.uint64)
+    for column in values:
+        hashes += (column.astype(np.float32) + 0).view(np.uint32)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+    return hashes

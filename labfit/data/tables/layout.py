@@ -11,7 +11,9 @@ NUMBER = re.compile(r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)(e[+\-−]?\d+)?", re.I)
 # 1,234 and 1.234 are a little over one in some countries, and over a thousand in others.
 AMBIGUOUS = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
 GROUPED = re.compile(r"[+\-−]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")
-MISSING = re.compile(r"[+-]?(nan|inf|infinity)|n/a|na|null|#[a-z/0]+[!?]|#n/a|\?", re.I)
+MISSING = re.compile(
+    r"[+-]?(nan|inf|infinity)|n/a|na|null|#[a-z/0]+[!?]|#n/a|\?|n\. ?[ad]\.?|< ?lo[dq]", re.I
+)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(
     rf"(\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|\d{{4}}-\d\d|\d\d?:\d\d"

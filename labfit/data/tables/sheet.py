@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 LARGEST = 1e30  # squares of larger numbers overflow; instruments write 9.9e37 for "no reading"
 TRIMMED = re.compile(r"[+\-−($€£<>\s]*[.,]?\d[\d.,]*(e[+-]?\d+)?([-)%€]| \D{1,4})?", re.I)
 
+# What stands for a missing label, and what for a missing number. Na is sodium, and - a polarity.
+NO_LABEL = re.compile(r"|NA|<NA>|(?i:#?n/a|n\. ?[ad]\.?|nan|null|\?|< ?lo[dq])")
+NO_NUMBER = re.compile(
+    rf"{NO_LABEL.pattern}|[-–—.]+|#[a-z/0]+[!?]|n/?[ad]|none|missing|unknown|b\.?[dq]\.?l\.?|blq"
+    r"|not (detected|measured|available)|below .*|[<>≤≥] ?([a-z.]+|[\d.,]+(e-?\d+)?)",
+    re.I,
+)
+
 
 def key(name: str) -> str:
     """Names match whatever their letter case and spacing."""
@@ -35,6 +43,7 @@ class Sheet:
     units: Row = field(default_factory=list)
     above: list[Row] = field(default_factory=list)
     decimal: str = "."
+    _spellings: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def columns(self) -> list[int]:
@@ -72,7 +81,9 @@ class Sheet:
         """True also if some cells are bad, or all are written in a way that will be refused."""
         if self.is_parsed(column):
             return bool(self.frame[column].notna().any())
-        cells = [text for text in self.sample(column) if not layout.MISSING.fullmatch(text)]
+        cells = self.frame[column][~self.gaps(column, True)]
+        cells = [str(text).strip() for text in cells.iloc[:: 1 + len(cells) // 100]]
+        cells = [text for text in cells if not layout.MISSING.fullmatch(text)]
         plain = [t for t in cells if layout.NUMBER.fullmatch(t) or layout.GROUPED.fullmatch(t)]
         # "850 nm" is a category if it repeats, and otherwise a number that must not be dropped.
         trimmed = {text for text in cells if TRIMMED.fullmatch(text)}
@@ -82,35 +93,60 @@ class Sheet:
         cells = [] if self.is_parsed(column) else self.sample(column)
         return 2 * sum(bool(layout.DATE.fullmatch(text)) for text in cells) > len(cells)
 
-    def texts(self, column: int) -> list[str]:
-        codes, distinct = self.frame[column].factorize()
-        spelled = [
-            f"{value:.15g}"
-            if isinstance(value, float)
-            else " ".join(str(value).strip("\0").split())
-            for value in distinct
-        ]
-        # The code of an empty cell is -1.
-        texts = np.array([unicodedata.normalize("NFC", text) for text in spelled] + [""], object)
-        if len(empty := np.flatnonzero((texts == "")[codes])):
+    def gaps(self, column: int, of_numbers: bool) -> Array:
+        """Which cells are empty, or say that their number or label is missing."""
+        cells = self.frame[column]
+        if self.is_parsed(column):
+            return np.asarray(cells.isna())
+        codes, spelled = self._spelled(column)
+        words = NO_NUMBER if of_numbers else NO_LABEL
+        return np.array([bool(words.fullmatch(text)) for text in spelled])[codes]
+
+    def codes(self, column: int) -> Array:
+        """A number for each different text, which the rows' order does not change; NaN for gaps."""
+        import pandas as pd
+
+        codes, spelled = self._spelled(column)
+        numbers = pd.factorize(np.array([key(text) for text in spelled], object), sort=True)[0]
+        return np.where(self.gaps(column, False), np.nan, numbers[codes])
+
+    def texts(self, column: int, gaps: bool = False) -> list[str]:
+        codes, spelled = self._spelled(column)
+        if not gaps and len(empty := np.flatnonzero((spelled == "")[codes])):
             raise self.error(empty[0], column, "the cell is empty. Fill it in, or delete the row.")
-        return list(texts[codes])
+        return list(spelled[codes])
+
+    def _spelled(self, column: int) -> tuple[Array, Array]:
+        """The different texts, and each cell's place among them. An empty cell's is the last."""
+        if column not in self._spellings:
+            codes, distinct = self.frame[column].factorize()
+            spelled = (
+                f"{value:.15g}"
+                if isinstance(value, float)
+                else " ".join(str(value).strip("\0").split())
+                for value in distinct.tolist()
+            )
+            texts = [unicodedata.normalize("NFC", text) for text in spelled]
+            self._spellings[column] = codes, np.array([*texts, ""], object)
+        return self._spellings[column]
 
     def numbers(self, column: int, gaps: bool = False) -> Array:
-        """With `gaps`, an empty cell or a NaN is NaN rather than an error."""
+        """With `gaps`, a missing number is NaN rather than an error."""
         import pandas as pd
 
         cells = self.frame[column]
         if self.is_parsed(column):
-            values, allowed = cells.to_numpy(float), cells.isna()
+            values = cells.to_numpy(float)
         else:
             text = cells.fillna("").astype(str).str.normalize("NFKC").str.strip()
             foreign = text.str.contains("." if self.decimal == "," else ",", regex=False)
             plain = text.str.replace("−", "-").str.replace(",", ".")
             plain = plain.mask(foreign & text.str.fullmatch(layout.AMBIGUOUS))
             values = pd.to_numeric(plain, errors="coerce").to_numpy(float)
-            allowed = text.str.lower().isin(["", "nan"])
-        bad = ~(np.abs(values) < LARGEST) & ~(allowed.to_numpy() & gaps)
+        bad = ~(np.abs(values) < LARGEST)
+        if gaps and bad.any():
+            missing = self.gaps(column, True) | (bad & np.isfinite(values))
+            values, bad = np.where(missing, np.nan, values), bad & ~missing
         if bad.any():
             index = int(bad.argmax())
             written = "" if pd.isna(cells.iloc[index]) else str(cells.iloc[index]).strip()

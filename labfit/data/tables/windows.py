@@ -14,7 +14,7 @@ from labfit.errors import LabFitError
 class _Views(Split):
     """Travels to a sweep's worker as its series. Pickled as windows, it would be far larger."""
 
-    series: tuple[Values, Values, int, int]
+    series: tuple[Split, int, int]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return overlapping, self.series
@@ -24,20 +24,29 @@ def _slide(values: Values, steps: int) -> Values:
     return sliding_window_view(values, steps, axis=0).transpose(0, 2, 1)
 
 
-def overlapping(inputs: Values, targets: Values, washout: int, window: int) -> Split:
-    """A window from every step, as a view that takes no memory."""
-    if len(inputs) < washout + window:
+def _scored(steps: Split, washout: int) -> dict[str, Any]:
+    parts = {name: getattr(steps, name) for name in ("targets", "last", "level", "unit")}
+    return {name: part[washout:, 0] for name, part in parts.items() if part is not None}
+
+
+def overlapping(steps: Split, washout: int, window: int) -> Split:
+    """Of examples of one step each: a window from every step, as a view that takes no memory."""
+    if len(steps) < washout + window:
         raise LabFitError(
-            f"The series leaves {len(inputs)} steps to train on, but one window needs "
+            f"The series leaves {len(steps)} steps to train on, but one window needs "
             f"{washout + window}. Give a longer series, or lower data.washout and data.window."
         )
-    views = _slide(inputs, washout + window), _slide(targets[washout:], window)
-    return _Views(*views, (inputs, targets, washout, window))
+    views: Any = {name: _slide(part, window) for name, part in _scored(steps, washout).items()}
+    inputs = _slide(steps.inputs[:, 0], washout + window)
+    return _Views(inputs, series=(steps, washout, window), **views)
 
 
-def tiled(inputs: Values, targets: Values, washout: int, window: int) -> Split:
+def tiled(steps: Split, washout: int, window: int) -> Split:
     """Windows that score each step after the first wash-out exactly once."""
-    padding = ((0, (washout - len(inputs)) % window), (0, 0))
-    played = _slide(np.pad(inputs, padding), washout + window)[::window]
-    scored = np.pad(targets[washout:], padding, constant_values=np.nan)
-    return Split(played.copy(), scored.reshape(len(played), window, -1))
+    padding = ((0, (washout - len(steps)) % window), (0, 0))
+    played = _slide(np.pad(steps.inputs[:, 0], padding), washout + window)[::window]
+    scored = {
+        name: np.pad(part, padding, constant_values=np.nan).reshape(len(played), window, -1)
+        for name, part in _scored(steps, washout).items()
+    }
+    return Split(played.copy(), **scored)
