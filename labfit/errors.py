@@ -7,6 +7,7 @@ class Remedy(StrEnum):
     """Parts of a message that name a command. The app puts its own button in the place of each."""
 
     CALIBRATE = "run `labfit calibrate`"
+    CLEAR_TRIP = "run `labfit rig clear-trip`"
     DATA = "with --data"
     NEW_RIG = "write a file with `labfit rig new FILE`"
     OFF = "`labfit rig off`"

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from labfit.rig.errors import RigError
+from labfit.rig.errors import RigError, SafetyStop
 from labfit.rig.protocols import FULL_SCALE, Record, load_factor
-from labfit_drivers.generator import ScpiGenerator, same
+from labfit_drivers.generator import WatchedGenerator, same
 from labfit_drivers.scpi import Near, Value, spell
 
 MIN_AMPLITUDE = 0.025
@@ -17,11 +17,12 @@ MARKER_1 = 1 << 7
 WAITING = 1
 
 
-class Awg5200(ScpiGenerator):
+class Awg5200(WatchedGenerator):
     models = r"TEKTRONIX,AWG520[248],"
     peak = 0.375
 
     def forget(self) -> None:
+        super().forget()
         self._role: tuple[float, bool] | None = None
         self._held: dict[int, Record] = {}
         self._lengths: dict[int, int] = {}
@@ -29,6 +30,16 @@ class Awg5200(ScpiGenerator):
     @cached_property
     def memory(self) -> int:
         return min(int(self.number("WLIS:WAV:LMAX?")), MAX_BLOCK)
+
+    def inspect(self) -> list[str]:
+        if self.differences({"OUTP:OFF": False}):
+            cause = "has All Outputs Off pressed, which only an operator may release"
+            raise self.fault(cause, SafetyStop)
+        return []
+
+    def verify(self) -> bool:
+        self.inspect()
+        return super().verify()
 
     def load(self, records: Mapping[int, Record], sample_rate: float, leads: bool) -> None:
         super().load(records, sample_rate, leads)
@@ -76,6 +87,7 @@ class Awg5200(ScpiGenerator):
                 self.apply(settings, also=assigned)
                 self._held[n] = record
             every |= settings
+            self.levels[n] = {key: settings[key] for key in (f"SOUR{n}:VOLT", f"SOUR{n}:VOLT:OFFS")}
         if wrong := self.differences(every):
             cause = f"changed one output along with another: {wrong}"
             raise self.fault(f"{cause}. Turn its channel coupling off", RigError)
@@ -86,7 +98,8 @@ class Awg5200(ScpiGenerator):
     def _set_up(self, sample_rate: float, leads: bool) -> None:
         # No *RST: it would delete the operator's own waveforms. So all else is set one by one.
         self.forget()
-        self.send("*CLS", *(f"OUTP{n} OFF" for n in self.outputs))
+        self.cut(self.outputs)
+        self.send("*CLS")
         self._settle("INST:MODE", "AWG")
         self._settle("SYNC:ENAB", False)
         self._settle("CLOC:SOUR", "INT" if leads else "EFIX")
@@ -96,7 +109,6 @@ class Awg5200(ScpiGenerator):
             self.send("TRIG:LEV 0.5,ATR", "TRIG:SLOP POS,ATR", "TRIG:IMP 50,ATR")
         self.send(f"CLOC:SRAT {sample_rate:.12g}")
         self.finish()
-        self.apply({"OUTP:OFF": False})
         if wrong := self.differences({"CLOC:SRAT": sample_rate}):
             raise self.fault(f"cannot play at loop.sample_rate: {wrong}")
         self._shortest = int(self.number("WLIS:WAV:LMIN?"))
@@ -116,7 +128,8 @@ class Awg5200(ScpiGenerator):
         length = -(-max(len(values), self._shortest) // self._granule) * self._granule
         if self._lengths.get(n) != length:
             self.require_no_errors()
-            self.send(f"OUTP{n} OFF", f"WLIS:WAV:DEL {name}")
+            self.cut([n])
+            self.send(f"WLIS:WAV:DEL {name}")
             self.errors()  # it complains if there was none
             self.send(f"WLIS:WAV:NEW {name},{length},REAL")
             self._lengths[n] = length

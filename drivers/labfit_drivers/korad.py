@@ -4,12 +4,13 @@ import math
 import re
 import time
 
-from labfit.rig.errors import Fault, RigError, WrongInstrument
+from labfit.rig.errors import Fault, RigError, SafetyStop, WrongInstrument
 from labfit.rig.settings import BiasSettings
 from labfit_drivers.serial_port import SerialSource
 
 GAP = 0.08  # seconds of silence: there is no terminator, so nothing else ends a message
 MAX_VOLTS = 31
+LIMIT_CHECK = 2.0  # seconds between readings of the current limit, since each costs a GAP
 CONSTANT_VOLTAGE, OUTPUT_ON = 1 << 0, 1 << 6
 
 
@@ -19,6 +20,7 @@ class Ka3005p(SerialSource):
 
     def __init__(self, connection: BiasSettings) -> None:
         self.settings, self._quiet_from = connection, 0.0
+        self._limit_due: float | None = None  # when to read the current limit, once it is written
         super().__init__(connection)
         if not (connection.driver or re.search(r"KA ?3005 ?P", self.identity)):
             self.close()
@@ -38,9 +40,11 @@ class Ka3005p(SerialSource):
         return re.sub(r"[^ -~]", "", re.sub(r"(?s)(V ?\d\.\d|SN:\d{8}).$", r"\1", text)).strip()
 
     def is_on(self) -> bool:
-        return bool(self._ask("STATUS?", 1)[0] & OUTPUT_ON)
+        with self.lock:
+            return self.seen(bool(self._ask("STATUS?", 1)[0] & OUTPUT_ON))
 
     def turn_off(self) -> None:
+        self._limit_due = None
         self._tell("OUT0")
 
     def voltage(self) -> float:
@@ -48,25 +52,53 @@ class Ka3005p(SerialSource):
 
     def set_voltage(self, volts: float) -> None:
         low, high = self.settings.min, self.settings.max
-        if low < 0 or high > MAX_VOLTS:
+        steps = round(volts * 100)
+        if low <= volts <= high:  # the nearest 10 mV step that does so too
+            steps = min(max(steps, math.ceil(low * 100 - 1e-6)), int(high * 100 + 1e-6))
+        with self.lock:
+            if self._limit_due is None:
+                self._set("ISET1", f"{self._limit:.3f}")
+                self._limit_due = 0.0
+            self._set("VSET1", f"{steps / 100:05.2f}")
+            if not (self.lit or self.is_on()):
+                self.lit = True
+                self._tell("OUT1")
+
+    def inspect(self) -> list[str]:
+        if self.settings.min < 0 or self.settings.max > MAX_VOLTS:
             raise RigError(
                 f"The KA3005P gives 0 to {MAX_VOLTS} V. Keep bias.min and bias.max in that."
             )
-        # The nearest 10 mV step that lies within the limits.
-        steps = min(max(round(volts * 100), math.ceil(low * 100 - 1e-6)), int(high * 100 + 1e-6))
+        # Raising the limit of a supply that is held at it would make its voltage jump.
+        self._require_constant_voltage(self._ask("STATUS?", 1)[0])
+        return []
+
+    def verify(self) -> bool:
         with self.lock:
-            self._set("VSET1", f"{steps / 100:05.2f}")
-            status = self._ask("STATUS?", 1)[0]
-            if not status & OUTPUT_ON:
-                self._set("ISET1", f"{self.settings.max_current:.3f}")
-                self._tell("OUT1")
-                if not self.is_on():
-                    raise Fault(f"The bias source at {self.address} did not turn on.")
-            elif not status & CONSTANT_VOLTAGE:
-                raise Fault(
-                    f"The bias source at {self.address} is at its current limit. "
-                    "Look for a short circuit, or raise bias.max_current."
+            if not self.lit:
+                return False
+            if not (status := self._ask("STATUS?", 1)[0]) & OUTPUT_ON:
+                raise SafetyStop(
+                    f"The bias source at {self.address} is off, and LabFit did not turn it off. "
+                    "Someone switched it off, its over-current protection tripped or it lost power."
                 )
+            self._require_constant_voltage(status)
+            if self._limit_due is not None and time.monotonic() >= self._limit_due:
+                if (held := self._number("ISET1?")) != self._limit:
+                    raise SafetyStop(f"The bias source's current limit was changed to {held:g} A.")
+                self._limit_due = time.monotonic() + LIMIT_CHECK
+            return True
+
+    @property
+    def _limit(self) -> float:
+        return math.floor(self.settings.max_current * 1000 + 1e-6) / 1000
+
+    def _require_constant_voltage(self, status: int) -> None:
+        if status & OUTPUT_ON and not status & CONSTANT_VOLTAGE:
+            raise SafetyStop(
+                f"The bias source at {self.address} is at its current limit. "
+                "Look for a short circuit, or raise bias.max_current."
+            )
 
     def _set(self, name: str, value: str) -> None:
         self._tell(f"{name}:{value}")

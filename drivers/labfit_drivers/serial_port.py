@@ -1,5 +1,6 @@
 """What serial instruments share: a port that can be reopened, and an `off` that never queues."""
 
+import errno
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,11 +8,12 @@ from typing import Any, ClassVar
 
 import serial
 
-from labfit.rig.errors import Fault, RigError, WrongInstrument
+from labfit.rig.errors import Fault, InUse, RigError, WrongInstrument
 from labfit.rig.protocols import TRANSCRIPT
 from labfit.rig.settings import Connection
 
 BUSY = 0.2  # seconds to wait for the port before `off` talks over its user
+TAKEN = (errno.EWOULDBLOCK, errno.EBUSY)
 
 
 class SerialSource:
@@ -25,6 +27,7 @@ class SerialSource:
             raise WrongInstrument(f"{self.address!r} is not a serial port. Write one such as COM3.")
         self.lock = threading.RLock()
         self.port: Any = None
+        self.lit = False  # whether it has been on since the last `off`
         try:
             self._open()
             self.identity = self.identify()
@@ -41,6 +44,11 @@ class SerialSource:
     def turn_off(self) -> None:
         raise NotImplementedError
 
+    def seen(self, is_on: bool) -> bool:
+        """Note a reply to `is_on`, with the lock held."""
+        self.lit |= is_on
+        return is_on
+
     def reconnect(self) -> None:
         with self.lock:
             self._open()
@@ -54,9 +62,17 @@ class SerialSource:
             self.close()
             # RFC 2217 refuses a time-out for writes. Its socket has one of its own.
             patience = None if self.address.startswith("rfc2217://") else self.timeout
-            self.port = serial.serial_for_url(
-                self.address, self.baud, timeout=self.timeout, write_timeout=patience
-            )
+            options = {"timeout": self.timeout, "write_timeout": patience, "exclusive": True}
+            try:
+                self.port = serial.serial_for_url(self.address, self.baud, **options)
+            except serial.SerialException as error:
+                # On Windows, pyserial gives the cause only in its text.
+                if error.errno in TAKEN or "PermissionError(13" in str(error):
+                    raise InUse(
+                        f"The rig is in use: another program holds {self.address}. "
+                        "Stop that one first."
+                    ) from error
+                raise
 
     def close(self) -> None:
         with self.lock, suppress(Exception):  # an unplugged adapter cannot be closed
@@ -69,6 +85,7 @@ class SerialSource:
             with suppress(Exception):
                 self.send(self.off_command)
         with self.lock:
+            self.lit = False
             with suppress(Fault):
                 self.turn_off()
                 if not self.is_on():

@@ -8,13 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labfit.rig.protocols import FULL_SCALE, Record, load_factor
-from labfit_drivers.generator import ScpiGenerator, same
+from labfit_drivers.generator import WatchedGenerator, same
 from labfit_drivers.scpi import Near, Value
 
 MIN_POINTS = 32
 MIN_AMPLITUDE = 1e-3
 LEAST_MEMORY = 1_000_000
 RESOLUTION = 1.1e-3  # volts: amplitude and offset are held to four digits
+CLEARANCE = 1e-4  # of a limit, so that the instrument's own rounding does not reach it
+
+
+def allowed(record: Record) -> tuple[float, float]:
+    """The channel's range, which is the record's full scale, in volts into 50 ohms."""
+    factor = load_factor(record.load)
+    return (record.offset - record.peak) / factor, (record.offset + record.peak) / factor
 
 
 def full_span(record: Record) -> tuple[NDArray[np.int16], float, float]:
@@ -27,15 +34,19 @@ def full_span(record: Record) -> tuple[NDArray[np.int16], float, float]:
     middle, span = (most + least) / 2, max(most - least, MIN_AMPLITUDE / volts_per_code)
     codes = np.rint((record.codes - np.float32(middle)) * np.float32(2 * FULL_SCALE / span))
     offset = record.offset / load_factor(record.load) + middle * volts_per_code
-    amplitude = max(span * volts_per_code - 1e-9, MIN_AMPLITUDE)  # rounding must not pass 5 V
+    low, high = allowed(record)
+    room = CLEARANCE * max(-low, high)
+    amplitude = max(min(span * volts_per_code, high - low - 2 * room), MIN_AMPLITUDE)
+    offset = min(max(offset, low + room + amplitude / 2), high - room - amplitude / 2)
     return codes.astype("<i2"), amplitude, offset
 
 
-class Trueform(ScpiGenerator):
+class Trueform(WatchedGenerator):
     models = r"(Agilent|Keysight)[^,]*,33[56][12][12][AB],"
     peak = 5.0
 
     def forget(self) -> None:
+        super().forget()
         self._leads: bool | None = None
         self._held: dict[int, tuple[Record, dict[str, Value]]] = {}
 
@@ -73,6 +84,7 @@ class Trueform(ScpiGenerator):
         self.send("*TRG")
 
     def _set_up(self, leads: bool, first: int) -> None:
+        self.cut(self.outputs)
         self.reset()  # of modulation, polarity, units and tracking, which all change the volts
         self._held.clear()
         self.apply({"ROSC:SOUR:AUTO": True, "OUTP:TRIG": False})
@@ -92,6 +104,7 @@ class Trueform(ScpiGenerator):
 
     def _upload(self, n: int, record: Record, sample_rate: float) -> None:
         codes, amplitude, offset = full_span(record)
+        low, high = allowed(record)
         repeats, source = record.repeats, f"SOUR{n}"
         if len(codes) < MIN_POINTS:
             codes, repeats = np.tile(codes, repeats), 1
@@ -99,7 +112,9 @@ class Trueform(ScpiGenerator):
         data = codes.tobytes()
         name = f"LF{zlib.crc32(data):08X}"
         # Loading can make a live output jump. A name that is in use would keep its old data.
-        self.send(f"OUTP{n} OFF", "FORM:BORD SWAP", f"{source}:DATA:VOL:CLE")
+        self.cut([n])
+        # Its limits are off while the output is: they would forbid the steps between two levels.
+        self.send(f"{source}:VOLT:LIM:STAT OFF", "FORM:BORD SWAP", f"{source}:DATA:VOL:CLE")
         self.link.write(f"{source}:DATA:ARB:DAC {name},", data)
         self.finish()
         self.send(f"{source}:VOLT:OFFS 0")  # the old offset could forbid the new amplitude
@@ -111,6 +126,9 @@ class Trueform(ScpiGenerator):
             f"{source}:FUNC:ARB:SRAT": sample_rate,
             f"{source}:VOLT": Near(amplitude, RESOLUTION),
             f"{source}:VOLT:OFFS": Near(offset, RESOLUTION),
+            f"{source}:VOLT:LIM:HIGH": Near(high, RESOLUTION),
+            f"{source}:VOLT:LIM:LOW": Near(low, RESOLUTION),
+            f"{source}:VOLT:LIM:STAT": True,
             f"{source}:BURS:MODE": "TRIG",
             f"{source}:BURS:NCYC": repeats,
             f"{source}:BURS:PHAS": 0,
@@ -121,3 +139,4 @@ class Trueform(ScpiGenerator):
         }
         self.apply(settings)
         self._held[n] = record, settings
+        self.levels[n] = {key: value for key, value in settings.items() if ":VOLT" in key}

@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+from functools import cache
 from pathlib import Path
 from types import TracebackType
 
@@ -30,6 +31,12 @@ def launch(file: Path | None = None, demo: bool = False) -> int:
         signalled.set()
         session.worker.brake()()
 
+    close = cache(session.close)  # once, whichever way the app ends
+    # Windows tells a process with windows of a logoff or shutdown through these alone, and may
+    # end it as soon as they return.
+    app.commitDataRequest.connect(stop)
+    app.aboutToQuit.connect(close)
+
     def report(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
         if not isinstance(error, KeyboardInterrupt):
             session.complain(error)
@@ -51,9 +58,11 @@ def launch(file: Path | None = None, demo: bool = False) -> int:
             try:
                 return app.exec()
             finally:
-                session.close()
+                close()
     except Stopped as stopped:
         print(window.banner.text.text() or stopped, file=sys.stderr)  # it may say what is still on
         return 1
     finally:
         sys.excepthook = sys.__excepthook__
+        app.commitDataRequest.disconnect(stop)
+        app.aboutToQuit.disconnect(close)

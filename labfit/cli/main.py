@@ -8,6 +8,7 @@ import typer
 
 from labfit.cli import calibrate, design, desktop, results, rig, sim, sweep, traces, training
 from labfit.errors import LabFitError, Stopped
+from labfit.rig.safety import ignoring_repeats
 
 COMMANDS = (
     desktop.app,
@@ -49,8 +50,9 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if not arguments or (len(arguments) == 1 and Path(arguments[0]).suffix):
         arguments = ["app", *arguments]
-    try:
-        cli(arguments, prog_name="labfit")
-    except (LabFitError, OSError, MemoryError) as error:
-        typer.echo(str(error) or "The computer ran out of memory.", err=True)
-        sys.exit(130 if isinstance(error, Stopped) else 1)
+    with ignoring_repeats():
+        try:
+            cli(arguments, prog_name="labfit")
+        except (LabFitError, OSError, MemoryError) as error:
+            typer.echo(str(error) or "The computer ran out of memory.", err=True)
+            sys.exit(130 if isinstance(error, Stopped) else 1)

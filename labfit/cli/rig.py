@@ -42,10 +42,37 @@ def check(
 
 @app.command()
 def off(rig: RigName) -> None:
-    """Turn off the laser, the generators and the bias."""
+    """Turn off the laser, the generators and the bias, even if the file has mistakes in it."""
     from labfit.rig.connect import switch_off
 
     typer.echo(f"Off: {', '.join(switch_off(rig))}.")
+
+
+@app.command()
+def clear_trip(rig: RigName) -> None:
+    """Let the laser be lit again after its interlock or temperature protection has tripped."""
+    from labfit.rig.connect import clear_trip
+
+    labels = " and the ".join(clear_trip(rig))
+    typer.echo(f"No trip is left on the {labels}." if labels else "This rig keeps no trips.")
+
+
+@app.command()
+def confirm_load(
+    rig: Annotated[Path, typer.Argument(metavar="RIG", help="A rig file.")],
+    channel: Annotated[str, typer.Argument(metavar="CHANNEL", help="J, b, M1, M2, ...")],
+    scope_input: Annotated[int, typer.Option("--input", help="A spare oscilloscope input.")] = 3,
+    yes: Annotated[bool, typer.Option("--yes", help="The cable is in place; do not ask.")] = False,
+) -> None:
+    """Measure a channel's volts, and release its full range if they are as the file says."""
+    from labfit.rig.guards import loads
+
+    typer.echo(loads.instructions(rig, channel, scope_input))
+    if not yes:
+        typer.confirm("Is it cabled so?", abort=True)
+    with terminal() as control:
+        load = loads.confirm_load(rig, channel, scope_input, control)
+    typer.echo(f"{load} Its load is now confirmed in {rig}. Take the tee out again.")
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -10,14 +10,25 @@ from typing import TypeVar
 
 import numpy as np
 
-from labfit.errors import Stopped
+from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
-from labfit.rig.errors import BadTrace, Fault, LimitError, RigError
+from labfit.rig.errors import BadTrace, Fault, LimitError, RigError, SafetyStop
 from labfit.rig.events import Outputs
-from labfit.rig.limits import RAMP_STEPS, Waveform, channel_limits, ramp, require_within
-from labfit.rig.protocols import Instrument, Instruments, Record, Source, Trace, Witness
+from labfit.rig.guards.outputs import BiasSupply, LaserSupply, Output, Supply
+from labfit.rig.limits import Waveform, channel_limits, require_within
+from labfit.rig.protocols import (
+    Instrument,
+    Instruments,
+    Protected,
+    Record,
+    Rehearsing,
+    Source,
+    Trace,
+    Witness,
+    is_simulated,
+)
 from labfit.rig.ranging import Ranging
-from labfit.rig.safety import Switchboard
+from labfit.rig.safety import GLANCE, Switchboard
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
 
@@ -25,6 +36,7 @@ T = TypeVar("T")
 
 LATENCY = 25e-6  # seconds recorded after the last sample, for cables and fibres
 SLACK = 8  # generator samples by which an oscilloscope may round the ends of its record
+REHEARSAL = 1000  # samples at rest, with which the instruments are set up before anything is on
 
 
 class Bench:
@@ -39,7 +51,7 @@ class Bench:
         path: Path | None = None,
     ) -> None:
         self.name, self.settings, self.path = name, settings, path
-        self.simulated, self.instruments = settings.simulated, instruments
+        self.instruments = instruments
         self._controls = [control]
         peaks = {name: unit.peak for name, unit in instruments.generators.items()}
         self._limits = channel_limits(settings, peaks)
@@ -51,8 +63,25 @@ class Bench:
         sources = {"laser": instruments.laser, **self._generators, "bias": instruments.bias}
         self._sources: dict[str, Source] = {k: source for k, source in sources.items() if source}
         self._switchboard = Switchboard(self._sources)
-        self._ramped: dict[str, float] = {}  # set points known to be in force
-        self._on = False
+        self._supplies: dict[str, Supply] = {}
+        if instruments.laser and settings.laser:
+            self._supplies["laser"] = LaserSupply(instruments.laser, settings.laser)
+        if instruments.bias and settings.bias:
+            self._supplies["bias"] = BiasSupply(instruments.bias, settings.bias)
+        self._outputs = {
+            k: Output(k, unit) for k, unit in self._generators.items()
+        } | self._supplies
+        self._instruments: dict[str, Instrument] = {**self._sources, "scope": instruments.scope}
+        self.identities = {label: one.identity for label, one in self._instruments.items()}
+        real = [label for label, identity in self.identities.items() if not is_simulated(identity)]
+        if settings.simulated and real:
+            raise RigError(
+                f"The rig file says simulated = true, but the {real[0]} is a real instrument: "
+                f"{self.identities[real[0]]}. Remove that line."
+            )
+        self.simulated = not {"scope", *self._generators} <= set(real)
+        self._on = self._ready = False
+        self._halted = ""  # why this bench will turn nothing on again
         # glibc hands a shot's megabytes of temporaries back to the system, and faults them in
         # again for the next, unless it has once freed a block that is larger than them all.
         np.empty(30_000_000, np.uint8)
@@ -60,6 +89,7 @@ class Bench:
         self._pool = ThreadPoolExecutor(len(self._sources) + 1, "instrument")
         self._margin = LATENCY + SLACK / settings.loop.sample_rate
         self._scope_rate, self.capacity = self.retry(self._measure_up)
+        self.remarks = self.retry(self._inspect)  # on each source's protections, by label
 
     @property
     def control(self) -> Control:
@@ -74,25 +104,34 @@ class Bench:
         return self._limits[channel].half
 
     def left_on(self) -> list[str]:
-        return [label for label, source in self._sources.items() if source.is_on()]
+        """The sources that are on. A laser or a bias among them is watched from now on."""
+        labels = [label for label, source in self._sources.items() if source.is_on()]
+        for label in self._supplies.keys() & labels:
+            self._supplies[label].lit = True
+        return labels
+
+    def verify(self) -> None:
+        """Raise SafetyStop, with everything off, if someone else has turned off or changed an
+        output. Every shot does this too. The bench then refuses all work until it is reopened."""
+        self.retry(self._verify)
 
     def shoot(self, volts: Mapping[str, Waveform]) -> Trace:
         """One attempt at a shot. A channel that is left out stays at rest."""
         records, samples = self._encode(volts)
-        self._ramp_laser()
-        self._ramp_bias()
         rate = self.settings.loop.sample_rate
-        self._announce(True)
-        self._together(
-            partial(self._switch_on, label, partial(unit.load, records[label], rate, index == 0))
-            for index, (label, unit) in enumerate(self._generators.items())
-        )
-        while (trace := self._capture(samples / rate + self._margin)).clipped:
-            if not self._ranging.widen():
-                raise RigError(
-                    "The oscilloscope is clipping at every range. Attenuate the detector's "
-                    "signal, and check scope.load and detector_volts in the rig file."
-                )
+        with self._watching():
+            self._move(laser=self.laser, bias=self.bias)
+            self._announce(True)
+            self._together(
+                partial(self._load, label, partial(unit.load, records[label], rate, index == 0))
+                for index, (label, unit) in enumerate(self._generators.items())
+            )
+            while (trace := self._capture(samples / rate + self._margin)).clipped:
+                if not self._ranging.widen():
+                    raise RigError(
+                        "The oscilloscope is clipping at every range. Attenuate the detector's "
+                        "signal, and check scope.load and detector_volts in the rig file."
+                    )
         end = trace.start + trace.step * len(trace.codes)
         if not (trace.start <= SLACK / rate and end >= samples / rate + LATENCY):
             raise BadTrace(
@@ -110,7 +149,8 @@ class Bench:
             try:
                 if failures:
                     self._reconnect(pause=failures * self.settings.scope.timeout / 2)
-                return attempt()
+                with self._watching():
+                    return attempt()
             except Fault as fault:
                 self._require_running()  # a stop looks like a fault to the shot that it cuts off
                 failures += 1
@@ -128,7 +168,7 @@ class Bench:
             raise RigError("This rig has no bias source. Set the bias by hand.")
         require_within("The bias", volts, limits.min, limits.max, "V")
         self.bias = volts
-        self.retry(self._ramp_bias)
+        self.retry(partial(self._move, bias=volts))
 
     def set_laser(self, amps: float) -> None:
         if not (self.instruments.laser and (limits := self.settings.laser)):
@@ -136,13 +176,13 @@ class Bench:
         require_within("The laser current", amps, 0, limits.max_current, "A")
         if amps != self.laser:
             self.laser, self._ranging = amps, Ranging(self.settings.detector_volts)
-        self.retry(self._ramp_laser)
+        self.retry(partial(self._move, laser=amps))
 
     def off(self, cause: BaseException | None = None) -> None:
         """Turn everything off, or raise a RigError that says what may still be on."""
-        self._ramped.clear()
+        self._ready = False
         try:
-            self._switchboard.off(self._sources)
+            self._turn_off(self._sources)
         except RigError as error:
             lines = f"{cause or ''}\n{error}".strip().splitlines()  # the cause may be a failed off
             raise RigError("\n".join(dict.fromkeys(lines))) from cause
@@ -150,8 +190,13 @@ class Bench:
 
     def quiet(self) -> None:
         """Turn the generators off. The laser and the bias stay on, to stay warm."""
-        self._switchboard.off(self._generators)
-        self._announce(bool(self._ramped))
+        try:
+            with self._watching(), suppress(Fault):  # or the next run would undo a late press
+                self._together(self._outputs[label].verify for label in self._generators)
+        except SafetyStop as stop:  # the work that has ended is whole, and the next is refused
+            self.control.emit(Notice(str(stop), warning=True))
+        self._turn_off(self._generators)
+        self._announce(any(supply.lit for supply in self._supplies.values()))
 
     @contextmanager
     def guarded(self, finish: Callable[[], None]) -> Iterator[None]:
@@ -171,14 +216,25 @@ class Bench:
 
     @contextmanager
     def attached(self, control: Control) -> Iterator[None]:
-        """Lend the bench to one run. Stopping the lender stops the run too."""
+        """Lend the bench to one run. Stopping the lender stops the run too.
+
+        A refusal that is not the rig's fault, such as a bad recipe, leaves the laser warm.
+        """
+        refusal = None
         with ExitStack() as stack:
             if control not in self._controls:
                 stack.enter_context(self.control.on_stop(control.stop))
             self._controls.append(control)
             stack.callback(self._controls.pop)
             with self.guarded(self.quiet):
-                yield
+                try:
+                    yield
+                except LabFitError as error:
+                    if isinstance(error, Stopped | RigError) and not isinstance(error, LimitError):
+                        raise
+                    refusal = error
+        if refusal:
+            raise refusal
 
     def close(self) -> None:
         self._pool.shutdown()
@@ -217,58 +273,91 @@ class Bench:
         scope.arm(span, self._scope_rate, *self._ranging.window)
         self._require_running()
         next(iter(self._generators.values())).fire()
-        # A source that is still on after the trigger did not restart before it.
-        on = {label: self._pool.submit(source.is_on) for label, source in self._sources.items()}
+        # A source that is as it should be after the trigger did not restart before it.
+        checks = [self._pool.submit(output.verify) for output in self._outputs.values()]
         try:
             trace = scope.read()
         finally:
-            wait(on.values())
+            self._settle(checks)
         self._require_running()
-        for label, answer in on.items():
-            if not answer.result():
-                raise Fault(f"The {label} was off during the shot. Check its power and interlock.")
         self._together(
             u.confirm_played for u in self._generators.values() if isinstance(u, Witness)
         )
         return trace
 
-    def _ramp_laser(self) -> None:
-        laser, limits, amps = self.instruments.laser, self.settings.laser, self.laser
-        if laser and limits and amps is not None and self._ramped.get("laser") != amps:
-            laser.set_limit(limits.max_current)
-            steps = ramp(laser.current() if laser.is_on() else 0, amps, 0, limits.max_current)
-            self._step_through("laser", laser.set_current, steps, limits.ramp)
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        """After a SafetyStop nothing turns on again, whoever catches it."""
+        if self._halted:
+            raise SafetyStop(self._halted)
+        try:
+            yield
+        except SafetyStop as stop:
+            self._require_running()  # a stop looks like one to the check that it cuts off
+            if self._halted:
+                raise
+            self._halted = f"{stop} LabFit has stopped. Start again only when the bench is safe."
+            self.off(error := SafetyStop(self._halted))
+            raise error from None
 
-    def _ramp_bias(self) -> None:
-        source, limits, volts = self.instruments.bias, self.settings.bias, self.bias
-        if source and limits and volts is not None and self._ramped.get("bias") != volts:
-            steps = ramp(source.voltage() if source.is_on() else 0, volts, limits.min, limits.max)
-            self._step_through("bias", source.set_voltage, steps, limits.ramp)
+    def _verify(self) -> None:
+        self._together(output.verify for output in self._outputs.values())
 
-    def _step_through(
-        self, label: str, step_to: Callable[[float], None], steps: list[float], seconds: float
-    ) -> None:
-        self._ramped.pop(label, None)
-        self._announce(True)
-        for index, value in enumerate(steps):
-            if index and not self.simulated:
-                self._sleep(seconds / RAMP_STEPS)
-            self._switch_on(label, partial(step_to, value))
-        self._ramped[label] = steps[-1]
+    def _inspect(self) -> dict[str, list[str]]:
+        return {label: output.inspect() for label, output in self._outputs.items()}
+
+    def _get_ready(self) -> None:
+        """Let every instrument refuse what it will refuse, while nothing is on yet."""
+        self._inspect()
+        rate, samples = self.settings.loop.sample_rate, min(REHEARSAL, self.capacity)
+        rest = Waveform(np.full(samples, self.settings.channels["J"].rest, np.float32))
+        records, span = self._encode({"J": rest})[0], samples / rate + self._margin
+        jobs = [partial(self.instruments.scope.arm, span, self._scope_rate, *self._ranging.window)]
+        for index, (label, unit) in enumerate(self._generators.items()):
+            if isinstance(unit, Rehearsing):
+                jobs.append(partial(unit.rehearse, records[label], rate, index == 0))
+        self._together(jobs)
+        self._verify()
+        self._ready = True
+
+    def _move(self, **targets: float | None) -> None:
+        self._require_running()
+        if not self._ready:
+            self._get_ready()
+        for label, target in targets.items():
+            if target is not None and (supply := self._supplies[label]).reached != target:
+                self._announce(True)
+                sleep = (lambda _: None) if self.settings.simulated else self._sleep
+                supply.move(target, partial(self._switch_on, label), sleep)
+
+    def _load(self, label: str, load: Callable[[], None]) -> None:
+        output = self._outputs[label]
+        if not isinstance(output.source, Protected):  # which looks for itself
+            output.verify()
+        self._switch_on(label, load)
+        output.lit = True
+
+    def _turn_off(self, labels: Iterable[str]) -> None:
+        for label in labels:
+            self._outputs[label].release()
+        self._switchboard.off(labels)
 
     def _reconnect(self, pause: float) -> None:
-        self._ramped.clear()
-        instruments: list[Instrument] = [*self._sources.values(), self.instruments.scope]
+        for label in self._generators:  # one that lost power may be set up afresh
+            self._outputs[label].release()
         try:
-            self._together(instrument.reconnect for instrument in instruments)
+            self._together(instrument.reconnect for instrument in self._instruments.values())
         except Fault:
             self._sleep(pause)  # it may be starting up
             raise
 
     def _together(self, jobs: Iterable[Callable[[], None]]) -> None:
-        futures = [self._pool.submit(job) for job in jobs]
-        wait(futures)
-        for future in futures:
+        self._settle([self._pool.submit(job) for job in jobs])
+
+    def _settle(self, futures: list[Future[None]]) -> None:
+        while wait(futures, GLANCE).not_done:
+            pass
+        for future in sorted(futures, key=lambda f: not isinstance(f.exception(), SafetyStop)):
             future.result()
 
     def _switch_on(self, label: str, action: Callable[[], None]) -> None:
@@ -284,7 +373,7 @@ class Bench:
     def _sleep(self, seconds: float) -> None:
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0 and not self._stopped():
-            time.sleep(min(left, 0.05))
+            time.sleep(min(left, GLANCE))
 
     def _announce(self, on: bool) -> None:
         if on:

@@ -11,7 +11,7 @@ from labfit.errors import Stopped
 from labfit.events import Control
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig, connect
-from labfit.rig.errors import Fault, RigError
+from labfit.rig.errors import Fault, RigError, SafetyStop
 from labfit.rig.limits import Waveform
 from labfit.rig.protocols import Instrument, Source, Trace
 from labfit.rig.settings import Nominal
@@ -40,7 +40,7 @@ def set_points_read_back(bench: Bench) -> None:
 
 def off_works_from_any_thread_and_twice(bench: Bench) -> None:
     _shoot(bench)
-    with ThreadPoolExecutor(1) as pool:
+    with bench.guarded(bench.off), ThreadPoolExecutor(1) as pool:
         for source in _sources(bench):
             pool.submit(source.off).result()
             _expect(not source.is_on(), f"{source.identity} is on after off.")
@@ -49,11 +49,12 @@ def off_works_from_any_thread_and_twice(bench: Bench) -> None:
 
 def off_works_without_a_connection(bench: Bench) -> None:
     _shoot(bench)
-    for source in _sources(bench):
-        source.close()
-        source.off()
-        source.reconnect()
-        _expect(not source.is_on(), f"{source.identity} is on after off.")
+    with bench.guarded(bench.off):
+        for source in _sources(bench):
+            source.close()
+            source.off()
+            source.reconnect()
+            _expect(not source.is_on(), f"{source.identity} is on after off.")
 
 
 def reconnecting_turns_nothing_on_and_shots_go_on(bench: Bench) -> None:
@@ -107,10 +108,11 @@ def conform(rig: Rig, control: Control) -> list[Finding]:
         for check in CHECKS:
             subject = check.__name__.replace("_", " ")
             try:
+                bench.verify()  # or the next check would light what someone has turned off
                 bench.off()
                 check(bench)
                 findings.append(Finding(subject, True, ""))
-            except Stopped:
+            except (Stopped, SafetyStop):
                 raise
             except Exception as error:  # a driver under test may raise anything
                 findings.append(Finding(subject, False, f"{type(error).__name__}: {error}"))

@@ -1,20 +1,22 @@
 """From a rig's name or file to an open Bench, and back to outputs off."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from labfit.errors import LabFitError, Remedy
+from labfit.errors import LabFitError, Remedy, Stopped
 from labfit.events import Control, Notice
 from labfit.rig.bench import Bench
 from labfit.rig.errors import RigError
+from labfit.rig.guards import addresses
+from labfit.rig.guards.off import off_by_address
 from labfit.rig.limits import require_plausible
 from labfit.rig.plugins import opened
-from labfit.rig.protocols import Instruments
-from labfit.rig.safety import Switchboard, may_be_on, stop_on_signals
+from labfit.rig.protocols import Instruments, Latching
+from labfit.rig.safety import Switchboard, may_be_on, stop_on_signals, uninterrupted
 from labfit.rig.settings import Nominal, RigSettings
 
 Rig = str | Path | RigSettings
@@ -69,12 +71,37 @@ def operate(reached: Reached, control: Control) -> Iterator[Bench]:
 
 
 def switch_off(rig: Rig) -> list[str]:
-    """Turn off every source that answers, and return their labels."""
-    with reach(rig, Nominal()) as reached:
-        problems = [may_be_on(k, error) for k, error in reached.errors.items() if k != "scope"]
-        if problems := problems + turn_off(reached.found):
+    """Turn off every source that answers, and return their labels.
+
+    It needs only their addresses, so a mistake elsewhere in the rig file does not stop it.
+    """
+    with suppress(Stopped), uninterrupted(), stop_on_signals(lambda: None):
+        if isinstance(rig, RigSettings) or Path(rig).is_file():
+            sources, lost = addresses.sources(rig if isinstance(rig, RigSettings) else Path(rig))
+            labels, failures = list(sources), {**lost, **off_by_address(sources)}
+            problems = [may_be_on(label, why) for label, why in failures.items()]
+        else:
+            with reach(rig, Nominal()) as reached:
+                labels = [label for label in reached.found if label != "scope"]
+                problems = turn_off(reached.found)
+        if problems:
             raise RigError("\n".join([*problems, "Everything else is off."]))
-        return [label for label in reached.found if label != "scope"]
+    return labels
+
+
+def clear_trip(rig: Rig) -> list[str]:
+    """Have the sources forget a trip, and return the labels of those that can. Nothing turns on.
+
+    Only an operator's own order may call this.
+    """
+    with reach(rig, Nominal()) as reached:
+        for label, error in reached.errors.items():
+            if label != "scope":
+                raise RigError(f"Cannot use the {label}. {error}")
+        latching = {k: one for k, one in reached.found.items() if isinstance(one, Latching)}
+        for source in latching.values():
+            source.clear_trip()
+        return list(latching)
 
 
 @contextmanager

@@ -11,6 +11,14 @@ class LimitError(RigError):
     """A signal or set point lies beyond a channel's limits. Nothing was sent."""
 
 
+class SafetyStop(RigError):
+    """Someone else, or a protection, turned an output off or changed it. Nothing may undo that."""
+
+
+class InUse(RigError):
+    """Someone else is driving the rig, so its outputs must be left as they are."""
+
+
 class WrongInstrument(RigError):
     """A driver reached an instrument that is not one of its models."""
 

@@ -50,8 +50,7 @@ def require_plausible(loop: Nominal) -> None:
 
 
 def ramp(start: float, end: float, low: float, high: float) -> list[float]:
-    """Small steps to `end`, all within the limits even if `start` is not."""
-    start = min(max(start, low), high)
+    """Steps to `end` that are small beside the limits' range, even from a `start` beyond them."""
     steps = max(1, math.ceil(RAMP_STEPS * abs(end - start) / (high - low)))
     return [float(value) for value in np.linspace(start, end, steps + 1)[1:]]
 

@@ -1,18 +1,13 @@
 """Finding the driver for each instrument of a rig file, and keeping others off it."""
 
-import hashlib
-import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import entry_points
 from typing import Any
 
-from filelock import Timeout
-
-from labfit.folders import folder
-from labfit.locks import lock
-from labfit.rig.errors import Fault, RigError, WrongInstrument
+from labfit.rig.errors import Fault, InUse, RigError, WrongInstrument
+from labfit.rig.guards import locks
 from labfit.rig.settings import Connection, RigSettings
 
 ATTEMPTS = 2  # a killed host can leave an instrument in the middle of a reply
@@ -45,15 +40,24 @@ def open_instrument(role: str, connection: Connection) -> Any:
 
 @contextmanager
 def opened(settings: RigSettings) -> Iterator[tuple[dict[str, Any], dict[str, RigError]]]:
-    """Lock the rig, and give the instruments that answer and the errors of the rest, by label."""
+    """Lock the instruments, and give those that answer and the errors of the rest, by label.
+
+    Each has its own locks, since two rig files may describe the same bench. The lock on its place
+    keeps others from speaking to it, and the one on its identity covers its other addresses.
+    """
+    connections = settings.connections
     found: dict[str, Any] = {}
     errors: dict[str, RigError] = {}
     with ExitStack() as stack:
-        _lock(settings, stack)
-        with ThreadPoolExecutor(len(settings.connections)) as pool:
+        places: dict[str, str] = {}
+        for label, connection in connections.items():
+            if (other := places.setdefault(key := locks.place(connection.address), label)) != label:
+                raise RigError(f"The {other} and the {label} have the same address. Correct one.")
+            locks.hold(stack, key, label, connection.address)
+        with ThreadPoolExecutor(len(connections)) as pool:
             futures = {
                 label: pool.submit(open_instrument, label.split()[0], connection)
-                for label, connection in settings.connections.items()
+                for label, connection in connections.items()
             }
         for label, future in futures.items():
             try:
@@ -61,23 +65,13 @@ def opened(settings: RigSettings) -> Iterator[tuple[dict[str, Any], dict[str, Ri
                 stack.callback(found[label].close)
             except RigError as error:
                 errors[label] = error
+        if busy := [error for error in errors.values() if isinstance(error, InUse)]:
+            raise busy[0]
+        units: dict[str, str] = {}
+        for label, instrument in found.items():
+            if unit := locks.unit(instrument.identity):
+                if (other := units.setdefault(unit, label)) == label:
+                    locks.hold(stack, unit, label, connections[label].address)
+                elif other.split()[0] == label.split()[0]:
+                    raise RigError(f"The {other} and the {label} are one instrument. Correct one.")
         yield found, errors
-
-
-def _lock(settings: RigSettings, stack: ExitStack) -> None:
-    """One lock for each instrument, since two rig files may describe the same bench."""
-    labels: dict[str, str] = {}
-    for label, connection in settings.connections.items():
-        key = re.sub(
-            r"^(tcpip|usb|gpib)0|::inst0|::instr$", r"\1", connection.address.strip().lower()
-        )
-        if labels.setdefault(key, label) != label:
-            raise RigError(f"The {labels[key]} and the {label} have the same address. Correct one.")
-        name = hashlib.sha256(key.encode()).hexdigest()[:20]
-        try:
-            stack.enter_context(lock(folder("locks") / name))
-        except Timeout:
-            raise RigError(
-                f"The rig is in use: another LabFit holds its {label} at {connection.address}. "
-                "Stop that one first."
-            ) from None

@@ -6,6 +6,7 @@ connection might help and `RigError` if not. Volts are those at the instrument's
 """
 
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
@@ -20,6 +21,11 @@ TRANSCRIPT = logging.getLogger("labfit.transcript")  # drivers log their traffic
 def load_factor(load: float) -> float:
     """Volts across `load` for each volt that a 50 ohm source would put across 50 ohms."""
     return 2 * load / (load + 50)
+
+
+def is_simulated(identity: str) -> bool:
+    """LabFit's simulated instruments say so in their maker's name or their serial number."""
+    return bool(re.search(r"^LabFit,Simulated|[,:]SIM\d{7}\b", identity))
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,28 @@ class Source(Instrument, Protocol):
         """Turn every output off at once. Any thread may call this at any time."""
 
 
+@runtime_checkable
+class Protected(Protocol):
+    """A source that knows more of its own safety than `is_on` tells.
+
+    Once an output has been on, nothing but `off` lets the driver turn it on again.
+    """
+
+    def inspect(self) -> list[str]:
+        """Raise RigError if it must not be turned on. Or else, sentences for `rig check`."""
+
+    def verify(self) -> bool:
+        """Whether it is on. Raises SafetyStop if it went off unasked, or lost a protection."""
+
+
+@runtime_checkable
+class Latching(Protocol):
+    """A source that remembers a trip."""
+
+    def clear_trip(self) -> None:
+        """Called on an operator's order only. It turns nothing on."""
+
+
 class Generator(Source, Protocol):
     memory: int  # samples an output, for a record with all its repeats
     peak: float  # the most volts that an output gives into 50 ohms
@@ -90,6 +118,14 @@ class Witness(Protocol):
 
     def confirm_played(self) -> None:
         """After a shot: raise Fault if an output missed the trigger, or else wait for the next."""
+
+
+@runtime_checkable
+class Rehearsing(Protocol):
+    """A generator that can refuse a shot before anything is on."""
+
+    def rehearse(self, records: Mapping[int, Record], sample_rate: float, leads: bool) -> None:
+        """All of `load`, short of turning outputs on."""
 
 
 class Oscilloscope(Instrument, Protocol):

@@ -1,7 +1,7 @@
 """Sweeps: a run for each point of a grid of settings and rigs."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -76,11 +76,18 @@ def sweep(
 def _on_rigs(
     points: list[Point], dataset_of: Loader, control: Control
 ) -> Iterator[tuple[Point, str]]:
-    """A rig stays open between its points, to keep the laser warm, until it is at fault."""
+    """A rig stays open between its points, to keep the laser warm, until it is at fault.
+
+    No other rig file then gets its instruments, since someone may have turned them off.
+    """
+    halted: set[str] = set()
     for rig in dict.fromkeys(point.rig for point in points):
         left = [point for point in points if point.rig == rig]
         try:
             with connect(rig, left[0].recipe.nominal(), control) as bench:
+                if halted & (identities := set(bench.identities.values())):
+                    raise RigError("Not tried, after another rig file of this bench had failed.")
+                halted |= identities
                 while left:
                     point, failure = left[0], ""
                     try:
@@ -93,6 +100,9 @@ def _on_rigs(
                     except LabFitError as error:
                         failure = str(error)
                     yield left.pop(0), failure
+                with suppress(RigError):  # its own points are done, and leaving turns it off
+                    bench.verify()
+                    halted -= identities
         except LabFitError as error:
             # With no point left to fail, it is about turning the outputs off.
             if isinstance(error, Stopped) or not left:

@@ -40,7 +40,8 @@ class Server:
 
     The instruments are named awg1, awg2, ..., scope, bias and laser. `realistic` makes each as
     slow as the real one. `fault_rate` is the chance that a burst is followed by a fault. `load` is
-    the modulators' impedance, and `timeout` goes into the rig's settings.
+    the modulators' impedance, and `timeout` goes into the rig's settings. `disguised` makes the
+    instruments and their rig file pass for real ones.
     """
 
     rig: RigSettings
@@ -57,6 +58,7 @@ class Server:
         seed: int = 0,
         load: float = 50,
         timeout: float = 5,
+        disguised: bool = False,
     ) -> None:
         for role, model, models in ("generator", generator, GENERATORS), ("scope", scope, SCOPES):
             if model not in models:
@@ -73,6 +75,7 @@ class Server:
             raise LabFitError("The AWG5208 has outputs for six delays. Use trueform for more.")
         self.faults = Faults(fault_rate, seed)
         self._rack = rack = Rack(self.bench, load, realistic, self.faults)
+        rack.disguised = disguised
         self._generators = [kind(rack, f"awg{i}", unit) for i, unit in enumerate(units, 1)]
         self.scope = SCOPES[scope](rack, "scope")
         self.bias, self.laser = Korad(rack, "bias"), Koheron(rack, "laser")
@@ -100,6 +103,7 @@ class Server:
                 {f"{table}.driver": driver for table, driver in drivers.items()}
                 | {f"{table}.timeout": f"{self._timeout} s" for table in tables}
                 | {f"channels.{name}.load": f"{self._rack.load} ohm" for name in rig.channels}
+                | {"simulated": not self._rack.disguised}
             )
             self._stack = stack.pop_all()
         return self
@@ -113,7 +117,10 @@ class Server:
             return [name for each in self.instruments.values() for name in each.outputs_on()]
 
     def inject(self, kind: str, instrument: str) -> None:
-        """Bring about a fault at its first chance. A power cycle happens at once."""
+        """Bring about a fault at its first chance.
+
+        A power cycle happens at once, and so does a press, trip or turn on a source that is on.
+        """
         if instrument not in self.instruments:
             raise LabFitError(f"There is no {instrument!r}. Use {', '.join(self.instruments)}.")
         target = self.instruments[instrument]
@@ -122,6 +129,11 @@ class Server:
         with self._rack.lock:
             self.faults.pending.append(Pending(kind, instrument))
             target.lose_power()
+            target.be_meddled_with()
+
+    def tee(self, channel: str, scope_input: int) -> None:
+        """Cable a spare oscilloscope input to a channel's modulator."""
+        self._rack.tees[scope_input] = channel
 
     @property
     def played(self) -> dict[str, Drive]:

@@ -12,8 +12,8 @@ from labfit.rig.settings import Connection, Nominal
 from labfit_drivers import korad
 from labfit_drivers.visa import Link
 
-LINK = ["time-out", "late-reply", "power-cycle"]
-NETWORK = [*LINK, "dropped-connection", "truncated-block", "missed-trigger"]
+LINK = ["time-out", "late-reply"]
+NETWORK = [*LINK, "power-cycle", "dropped-connection", "truncated-block", "missed-trigger"]
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_the_laser_gets_its_limit_first_and_its_cooler_is_left_alone(serve, volt
         bench.shoot(volts(bench))
     text = caplog.text
     assert text.index("> ilmax 100.000") < text.index("> ilaser ") < text.index("> lason 1")
-    assert "tecon" not in text
+    assert "> tecon " not in text
 
 
 def test_rig_off_clears_what_answers_and_names_what_does_not(serve, volts, tmp_path):

@@ -99,11 +99,11 @@ def test_a_rig_that_cannot_cross_one_slope_is_refused():
 
 
 @given(st.floats(-5, 15), st.floats(1, 9))
-def test_a_ramp_takes_small_steps_within_the_limits(start, end):
+def test_a_ramp_takes_small_steps_and_never_strays(start, end):
     steps = ramp(start, end, 1, 9)
     assert steps[-1] == end
-    assert 1 - 1e-9 <= min(steps) <= max(steps) <= 9 + 1e-9
-    assert np.abs(np.diff([np.clip(start, 1, 9), *steps])).max() <= 8 / RAMP_STEPS + 1e-9
+    assert min(start, end) - 1e-9 <= min(steps) <= max(steps) <= max(start, end) + 1e-9
+    assert np.abs(np.diff([start, *steps])).max() <= 8 / RAMP_STEPS + 1e-9
 
 
 @pytest.mark.parametrize(

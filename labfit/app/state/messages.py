@@ -9,6 +9,7 @@ from labfit.folders import folder
 
 BUTTONS = {
     Remedy.CALIBRATE: "press Calibrate",
+    Remedy.CLEAR_TRIP: Remedy.CLEAR_TRIP,
     Remedy.DATA: "in the Design panel, under Data",
     Remedy.NEW_RIG: "press New rig in the Rig panel",
     Remedy.OFF: "STOP",

@@ -79,6 +79,12 @@ class Awg5200(Generator):
             self._overlap()
         return value
 
+    def meddle(self, kind: str) -> None:
+        if kind == faults.PRESS and self.rack.faults.random.random() < 0.5:
+            self.disconnected = True
+        else:
+            super().meddle(kind)
+
     def outputs_on(self) -> list[str]:
         return [] if self.disconnected else super().outputs_on()
 

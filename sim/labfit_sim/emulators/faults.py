@@ -8,9 +8,13 @@ from dataclasses import dataclass
 TIME_OUT, LATE_REPLY, DROPPED = "time-out", "late-reply", "dropped-connection"
 TRUNCATED, MISSED_TRIGGER = "truncated-block", "missed-trigger"
 POWER_CYCLE, STALE = "power-cycle", "stale-record"
+# Someone presses an output off, a protection trips, or someone turns a knob.
+PRESS, TRIP, KNOB = "front-panel-off", "trip", "changed-set-point"
+HANDS = (PRESS, TRIP, KNOB)
 SERIAL_KINDS = (TIME_OUT, LATE_REPLY, POWER_CYCLE)
-GENERATOR_KINDS = (*SERIAL_KINDS, DROPPED, TRUNCATED, MISSED_TRIGGER)
-KINDS = (*GENERATOR_KINDS, STALE)
+NETWORK_KINDS = (*SERIAL_KINDS, DROPPED, TRUNCATED, MISSED_TRIGGER)
+KINDS = (*NETWORK_KINDS, STALE)
+SUPPLIES = ("laser", "bias")
 
 # The most chances that a random fault lets pass, so that it lands anywhere in a shot's dialogue.
 PATIENCE = {TIME_OUT: 8, LATE_REPLY: 8, DROPPED: 16, POWER_CYCLE: 16}
@@ -24,7 +28,7 @@ class Pending:
 
 
 class Faults:
-    """`rate` is the chance that a burst is followed by a fault of a random kind."""
+    """`rate` is the chance that a burst is followed by a fault that a repeated shot overcomes."""
 
     def __init__(self, rate: float, seed: int) -> None:
         self.rate = rate
@@ -36,10 +40,13 @@ class Faults:
         """Perhaps plan a fault, given the kinds that each instrument can have."""
         if self.random.random() < self.rate:
             kind = self.random.choice(KINDS)
-            name = self.random.choice([name for name, kinds in prone.items() if kind in kinds])
+            names = [name for name, kinds in prone.items() if kind in kinds]
+            name = self.random.choice(
+                [n for n in names if kind != POWER_CYCLE or n not in SUPPLIES]
+            )
             # One at a time, or faults would pile up on an instrument that is seldom spoken to.
             self.pending = [fault for fault in self.pending if fault.instrument != name]
-            chances = 0 if prone[name] == SERIAL_KINDS else PATIENCE.get(kind, 0)
+            chances = 0 if name in SUPPLIES else PATIENCE.get(kind, 0)
             self.pending.append(Pending(kind, name, self.random.randint(0, chances)))
 
     def strikes(self, kind: str, instrument: str) -> bool:

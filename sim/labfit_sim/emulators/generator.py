@@ -17,8 +17,9 @@ UPLOAD_SECONDS, UPLOAD_BYTES_PER_SECOND = 10e-3, 4.5e6  # assumed: no vendor giv
 
 class Generator(Scpi):
     peak: ClassVar[float]  # volts into 50 ohms
-    fault_kinds = faults.GENERATOR_KINDS
+    fault_kinds = (*faults.NETWORK_KINDS, faults.PRESS, faults.KNOB)
 
+    amplitude: dict[int, float]
     on = each(switch("OUTPut#[:STATe]"))
 
     def __init__(self, rack: Rack, name: str, cables: dict[int, str]) -> None:
@@ -29,6 +30,13 @@ class Generator(Scpi):
     @abstractmethod
     def idle(self, output: int) -> float:
         """Volts into 50 ohms between bursts."""
+
+    def meddle(self, kind: str) -> None:
+        output = self.rack.faults.random.choice([n for n, on in self.on.items() if on])
+        if kind == faults.PRESS:
+            self.on[output] = False
+        else:
+            self.amplitude[output] *= 0.7
 
     def outputs_on(self) -> list[str]:
         return [self.cables.get(n, f"{self.name} output {n}") for n, on in self.on.items() if on]

@@ -32,6 +32,7 @@ def _converse(
     while (message := instrument.read(stream)) and not rack.closed:
         with rack.lock:
             instrument.received += message.size
+            instrument.be_meddled_with()
             if instrument.lose_power() or instrument.strikes(faults.DROPPED):
                 if on_network:
                     return

@@ -93,6 +93,15 @@ class Emulator(ABC):
         if self.rack.realistic:
             self.busy_until = self.rack.spend(seconds, max(self.heard_at, self.busy_until))
 
+    def meddle(self, kind: str) -> None:  # noqa: B027
+        """Bring about one of `faults.HANDS` on an instrument that is on."""
+
+    def be_meddled_with(self) -> None:
+        """Whatever of that kind is due."""
+        for kind in faults.HANDS:
+            if self.rack.faults.pending and self.outputs_on() and self.strikes(kind):
+                self.meddle(kind)
+
     def lose_power(self) -> bool:
         """Switch off and on again, if that fault is due."""
         if struck := self.strikes(faults.POWER_CYCLE):
@@ -113,6 +122,7 @@ class Rack:
         self.disguised = False  # whether the serial numbers pass for real ones
         self.instruments: dict[str, Emulator] = {}
         self.idle: dict[str, Callable[[], float]] = {}  # asks for each channel's idle volts
+        self.tees: dict[int, str] = {}  # spare oscilloscope inputs, and the channel that each sees
         self.burst: Burst | None = None  # the last
         self.drives: dict[str, Drive] = {}  # what each channel carried in it
         self.intact = False  # whether every channel played in it, with laser and bias on

@@ -17,7 +17,7 @@ from labfit_sim.emulators.rack import SOURCE_OHMS, Message, Pulse
 from labfit_sim.emulators.scpi import Scpi, choice, command, each, number, switch
 from labfit_sim.emulators.syntax import Refused
 from labfit_sim.kernel import Floats
-from labfit_sim.optics import Burst
+from labfit_sim.optics import SILENT, Burst, Drive
 
 LONGEST_SIMULATED = 100_000_000  # generator samples in one record
 INPUTS = "CHANnel1|CHANnel2|CHANnel3|CHANnel4"
@@ -65,6 +65,7 @@ class Record:
     burst: Burst
     pulse: Pulse
     origin: float  # of the window's time, in seconds after the start of the burst
+    teed: dict[int, Drive]  # by spare input
 
     @cached_property
     def detector(self) -> Floats:
@@ -74,12 +75,19 @@ class Record:
             raise Refused(-225)
         return self.burst.detector(self.origin + window.start, window.step, window.points)
 
+    def _times(self) -> NDArray[np.float64]:
+        """In seconds after the start of the burst."""
+        return np.arange(self.window.points) * self.window.step + self.window.start + self.origin
+
     def volts(self, channel: int, points: slice) -> Floats:
         if channel == 1:
             volts = self.detector
+        elif drive := self.teed.get(channel):
+            samples = np.floor(self._times() * self.burst.sample_rate).astype(int)
+            playing = (samples >= 0) & (samples < len(drive.volts) * drive.repeats)
+            volts = np.where(playing, drive.volts[samples % len(drive.volts)], drive.idle)
         else:
-            times = np.arange(self.window.points) * self.window.step + self.window.start
-            times += self.origin - self.pulse.start
+            times = self._times() - self.pulse.start
             high = (channel == 2) & (times >= 0) & (times < self.pulse.width)
             volts = high * np.float32(self.pulse.volts)
         setup = self.inputs[channel]
@@ -168,7 +176,8 @@ class Scope(Scpi):
         window, self._captured_at = self.window(), time.monotonic()
         if not (self.record and pulse is not FORCED and self.strikes(faults.STALE)):
             inputs = {n: self.input(n) for n in range(1, self.channels + 1)}
-            self.record = Record(window, inputs, burst, pulse, origin)
+            teed = {n: self.rack.drives.get(name, SILENT) for n, name in self.rack.tees.items()}
+            self.record = Record(window, inputs, burst, pulse, origin, teed)
         self.triggered = True
         if self.single:
             self.done_at = self.rack.spend(max(0, origin + window.end))

@@ -3,22 +3,49 @@
 import re
 from io import BufferedIOBase
 
-from labfit_sim.emulators import syntax
+from labfit_sim.emulators import faults, syntax
 from labfit_sim.emulators.rack import Emulator, Message
 
 KORAD_COMMAND = re.compile(
     r"([VI]SET1):(\d+\.?\d*)|(OUT|OVP|OCP|BEEP)([01])|([VI](?:SET|OUT)1|STATUS|\*IDN)\?"
 )
 UNKNOWN_COMMAND, BAD_ARGUMENT = 1 << 4, 1 << 5
+TOO_HOT, INTERLOCK_TRIPPED = 1 << 3, 1 << 7
 
 
 class Korad(Emulator):
     """Nothing ends a command or a reply, and what it does not understand it ignores."""
 
+    fault_kinds = (*faults.SERIAL_KINDS, *faults.HANDS)
+    ohms = 1e6  # of the bias port
+
     def power_on(self) -> None:
-        self.values = {"VSET1": 0.0, "ISET1": 0.0, "OUT": 0.0}
+        self.values = {"VSET1": 0.0, "ISET1": 0.0, "OUT": 0.0, "OCP": 0.0}
         self.stray = b""
-        self.rack.bench.bias_volts = 0
+        self.settle()
+
+    @property
+    def is_limiting(self) -> bool:
+        return self.values["VSET1"] >= self.values["ISET1"] * self.ohms
+
+    def settle(self) -> None:
+        """After any change. At the current limit it sags or, with OCP, trips."""
+        values = self.values
+        if values["OCP"] and values["ISET1"] and self.is_limiting:
+            values["OUT"] = 0
+        self.rack.bench.bias_volts = values["OUT"] * min(
+            values["VSET1"], values["ISET1"] * self.ohms
+        )
+
+    def meddle(self, kind: str) -> None:
+        if kind == faults.PRESS:
+            self.values["OUT"] = 0
+        elif kind == faults.TRIP:  # a short circuit
+            self.ohms, self.values["OCP"] = 1, self.rack.faults.random.randint(0, 1)
+        else:
+            volts = self.values["VSET1"]
+            self.values["VSET1"] = self.rack.faults.random.choice([25, round(volts + 0.3, 2)])
+        self.settle()
 
     def read(self, stream: BufferedIOBase) -> Message | None:
         data = stream.read1()
@@ -33,9 +60,7 @@ class Korad(Emulator):
                 self.values[flag] = int(state)
             elif float(value) <= (31 if level == "VSET1" else 5.1):
                 self.values[level] = round(float(value), 2 if level == "VSET1" else 3)
-            # With a current limit of zero it cannot even charge the bias port.
-            flows = self.values["OUT"] and self.values["ISET1"]
-            self.rack.bench.bias_volts = self.values["VSET1"] if flows else 0
+            self.settle()
         self.take((message.size + len(reply)) / 960)
         return reply
 
@@ -44,7 +69,7 @@ class Korad(Emulator):
             self.stray = b"K"  # from now on, a byte of this reply trails that of ISET1?
             return f"KORAD KA3005P V5.8 SN:{self.serial}".encode()
         if name == "STATUS":
-            return bytes([bool(self.values["ISET1"]) + 64 * bool(self.values["OUT"])])
+            return bytes([(not self.is_limiting) + 64 * bool(self.values["OUT"])])
         if name.startswith("V"):
             return b"%05.2f" % self.values.get(name, self.rack.bench.bias_volts)
         return b"%05.3f" % self.values.get(name, 0) + self.stray * (name == "ISET1")
@@ -56,11 +81,29 @@ class Korad(Emulator):
 class Koheron(Emulator):
     """Each reply is the echo, the value and a prompt. Currents are in mA."""
 
+    fault_kinds = (*faults.SERIAL_KINDS, *faults.HANDS)
+
     def power_on(self) -> None:
         self.switches = {"lason": 0, "tecon": 1, "lckon": 0, "tprot": 1}
         self.values = {"ilaser": 0.0, "ilmax": 250.0, "rtset": 10_000.0, "ldelay": 1000.0}
+        self.values["lmodgain"] = 0.0
         self.errors = 0
-        self.rack.bench.laser_amps = 0
+        self.settle()
+
+    def settle(self) -> None:
+        """After any change. An error only records a trip: it does not keep the laser off."""
+        self.values["ilaser"] = min(self.values["ilaser"], self.values["ilmax"])
+        self.rack.bench.laser_amps = self.values["ilaser"] * self.switches["lason"] / 1000
+
+    def meddle(self, kind: str) -> None:
+        draw = self.rack.faults.random
+        if kind == faults.KNOB:
+            self.values["ilaser"] += draw.choice([-1, 1]) * min(10, self.values["ilaser"])
+        else:
+            self.switches["lason"] = 0
+        if kind == faults.TRIP:
+            self.errors |= draw.choice([TOO_HOT, INTERLOCK_TRIPPED])
+        self.settle()
 
     def read(self, stream: BufferedIOBase) -> Message | None:
         line = stream.readline(syntax.MAX_LINE)
@@ -70,7 +113,7 @@ class Koheron(Emulator):
         name, _, argument = message.text.partition(" ")
         if argument:
             self._set(name, argument.strip())
-        self.rack.bench.laser_amps = self.values["ilaser"] * self.switches["lason"] / 1000
+        self.settle()
         lines = [message.text, self._query(name)] if name else [""]
         reply = "\r\n".join([*lines, ">>"]).encode("latin-1")
         self.take((message.size + len(reply)) / 11_520)
@@ -83,7 +126,6 @@ class Koheron(Emulator):
             self.values[name] = float(argument)
         elif name in self.switches | self.values:
             self.errors |= BAD_ARGUMENT
-        self.values["ilaser"] = min(self.values["ilaser"], self.values["ilmax"])
 
     def _query(self, name: str) -> str:
         bench = self.rack.bench

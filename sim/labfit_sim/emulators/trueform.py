@@ -41,12 +41,12 @@ class Trueform(Generator):
     continuous = each(switch("INITiate#:CONTinuous", True))
     trigger_out = switch("OUTPut:TRIGger[:STATe]")
     trigger_out_source = choice("OUTPut:TRIGger:SOURce", "CH1|CH2")
-    # These are kept and read back, and change nothing.
-    unit = each(choice("[SOURce#:]VOLTage:UNIT", "VPP"))
-    auto_range = each(switch("[SOURce#:]VOLTage:RANGe:AUTO", True))
     limited = each(switch("[SOURce#:]VOLTage:LIMit:STATe"))
     limit_high = each(number("[SOURce#:]VOLTage:LIMit:HIGH", 5, -10, 10))
     limit_low = each(number("[SOURce#:]VOLTage:LIMit:LOW", -5, -10, 10))
+    # These are kept and read back, and change nothing.
+    unit = each(choice("[SOURce#:]VOLTage:UNIT", "VPP"))
+    auto_range = each(switch("[SOURce#:]VOLTage:RANGe:AUTO", True))
     coupled = each(switch("[SOURce#:]VOLTage:COUPle[:STATe]"))
     tracks = each(choice("[SOURce#:]TRACk", "OFF|ON|INVerted"))
     advance = each(choice(f"{ARB}:ADVance", "SRATe|TRIGger"))
@@ -92,25 +92,37 @@ class Trueform(Generator):
 
     def limits(self, name: str, channel: int) -> tuple[float, float]:
         peak = self.peak * self._stated(channel)
+        low, high, offset = -peak, peak, self.offset[channel]
+        if self.limited[channel]:
+            low, high = max(low, self.limit_low[channel]), min(high, self.limit_high[channel])
         if name == "amplitude":
-            most = min(2 * (peak - abs(self.offset[channel])), peak * self._span(channel))
+            most = min(2 * (high - offset), 2 * (offset - low), peak * self._span(channel))
             return min(1e-3 * self._stated(channel), most), most
         if name == "offset":
-            most = peak - self.amplitude[channel] / 2
-            return -most, most
+            return low + self.amplitude[channel] / 2, high - self.amplitude[channel] / 2
         if name == "rate" and self.filter[channel] == "OFF":
             return 1e-6, 250e6
         return super().limits(name, channel)
 
     def accept(self, name: str, channel: int, value: Any) -> Any:
-        if name == "continuous" and value:
+        if name in ("limited", "limit_low", "limit_high"):
+            self._refuse_conflict(channel, {name: value})
+        elif name == "continuous" and value:
             self.initiated.discard(channel)
         elif name == "load":
             before = self._stated(channel)
             self.load[channel] = value
-            self.amplitude[channel] *= self._stated(channel) / before
-            self.offset[channel] *= self._stated(channel) / before
+            for volts in (self.amplitude, self.offset, self.limit_low, self.limit_high):
+                volts[channel] *= self._stated(channel) / before
         return value
+
+    def _refuse_conflict(self, n: int, change: dict[str, Any]) -> None:
+        """Limits that are in force cannot exclude the present levels."""
+        names = ("limited", "limit_low", "limit_high")
+        limited, low, high = (change.get(name, getattr(self, name)[n]) for name in names)
+        half = self.amplitude[n] / 2
+        if limited and not low + half <= self.offset[n] <= high - half:
+            raise Refused(-221)
 
     @command("OUTPut#:LOAD")
     def _set_load(self, n: int, ohms: Argument) -> None:

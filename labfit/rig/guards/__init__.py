@@ -1,0 +1,1 @@
+"""What keeps a real bench from harm: watched outputs, locks, and measured loads."""
