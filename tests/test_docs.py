@@ -58,7 +58,7 @@ def test_settings_examples(examples):
         if "[data]" in text:
             assert labfit.check_gradients(labfit.Recipe.from_toml(text)).passed
         elif "[channels" in text:
-            assert RigSettings.from_toml(text).arms
+            assert RigSettings.from_toml(text).channels
 
 
 def test_settings_page_is_current():

@@ -1,7 +1,7 @@
 """`labfit rig ...`: write a rig file, test the bench, turn it off."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -16,12 +16,22 @@ RigName = Annotated[str, typer.Argument(metavar="RIG", help="A rig file, or sim:
 
 
 @app.command()
-def new(file: Annotated[Path, typer.Argument(help="The file to create.")]) -> None:
+def new(
+    file: Annotated[Path, typer.Argument(help="The file to create.")],
+    feedback: Annotated[
+        Literal["modulated", "fixed", "host"],
+        typer.Option(help="The loop has a multiplier for each delay, a fixed gain, or no fibre."),
+    ] = "modulated",
+    script: Annotated[
+        bool, typer.Option("--script", help="Also write a script, for instruments with no driver.")
+    ] = False,
+) -> None:
     """Write a commented rig file to fill in."""
     from labfit.rig.template import write_template
 
-    write_template(file)
-    typer.echo(f"Wrote {file}. Fill it in, then run `labfit rig check {file}`.")
+    files = " and ".join(map(str, write_template(file, feedback, script)))
+    fill = "Fill them in" if script else "Fill it in"
+    typer.echo(f"Wrote {files}. {fill}, then run `labfit rig check {file}`.")
 
 
 @app.command()

@@ -133,7 +133,9 @@ class Bench:
                         "signal, and check scope.load and detector_volts in the rig file."
                     )
         end = trace.start + trace.step * len(trace.codes)
-        if not (trace.start <= SLACK / rate and end >= samples / rate + LATENCY):
+        # A script's record has no trigger, so it need only be as long as the shot.
+        after = -SLACK / rate if self.settings.script else LATENCY
+        if not (trace.start <= SLACK / rate and end >= samples / rate + after):
             raise BadTrace(
                 f"The oscilloscope's record is short: it covers {si(trace.start, 's')} to "
                 f"{si(end, 's')} of a shot of {si(samples / rate, 's')}."

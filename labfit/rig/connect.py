@@ -126,7 +126,7 @@ def reach(rig: Rig, nominal: Nominal) -> Iterator[Reached]:
             f"There is no rig file {rig}. Name a simulated rig such as sim:bench, "
             f"or {Remedy.NEW_RIG}."
         )
-    with opened(settings) as (found, errors):
+    with opened(settings, path) as (found, errors):
         yield Reached(name, path, settings, found, errors)
 
 

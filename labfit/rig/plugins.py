@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 from labfit.rig.errors import Fault, InUse, RigError, WrongInstrument
 from labfit.rig.guards import locks
+from labfit.rig.script.instruments import LABEL, Script, ScriptGenerator, ScriptScope, locate
 from labfit.rig.settings import Connection, RigSettings
 
 ATTEMPTS = 2  # a killed host can leave an instrument in the middle of a reply
@@ -21,6 +23,8 @@ def drivers(role: str) -> dict[str, Any]:
 
 def open_instrument(role: str, connection: Connection) -> Any:
     """Connect with the driver that is named, or else the one that knows the instrument."""
+    if isinstance(connection, Script):
+        return ScriptGenerator(connection)
     candidates, wanted, refusal = drivers(role), connection.driver, ""
     for name in candidates:
         for attempt in range(1, ATTEMPTS + 1) if wanted in (None, name) else ():
@@ -39,13 +43,17 @@ def open_instrument(role: str, connection: Connection) -> Any:
 
 
 @contextmanager
-def opened(settings: RigSettings) -> Iterator[tuple[dict[str, Any], dict[str, RigError]]]:
+def opened(
+    settings: RigSettings, path: Path | None = None
+) -> Iterator[tuple[dict[str, Any], dict[str, RigError]]]:
     """Lock the instruments, and give those that answer and the errors of the rest, by label.
 
     Each has its own locks, since two rig files may describe the same bench. The lock on its place
     keeps others from speaking to it, and the one on its identity covers its other addresses.
     """
     connections = settings.connections
+    if settings.script:
+        connections |= locate(settings.script, path, settings.channels)
     found: dict[str, Any] = {}
     errors: dict[str, RigError] = {}
     with ExitStack() as stack:
@@ -74,4 +82,6 @@ def opened(settings: RigSettings) -> Iterator[tuple[dict[str, Any], dict[str, Ri
                     locks.hold(stack, unit, label, connections[label].address)
                 elif other.split()[0] == label.split()[0]:
                     raise RigError(f"The {other} and the {label} are one instrument. Correct one.")
+        if settings.script and LABEL in found:
+            found["scope"] = ScriptScope(found[LABEL])
         yield found, errors

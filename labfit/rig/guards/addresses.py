@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from labfit.errors import LabFitError, SettingError
-from labfit.rig.settings import BiasSettings, Connection, LaserSettings, RigSettings
+from labfit.rig.script.instruments import locate
+from labfit.rig.settings import BiasSettings, Connection, LaserSettings, RigSettings, ScriptSettings
 from labfit.settings import MAX_FILE_BYTES, flat
 
 SOURCES: dict[str, type[Connection]] = {
@@ -23,19 +24,24 @@ OTHERS = ("scope", "loop", "channels", "script")
 def sources(rig: RigSettings | Path) -> tuple[dict[str, Connection], dict[str, str]]:
     """The sources by label, and why the tables that may hold others could not be used."""
     if isinstance(rig, RigSettings):
-        return {label: one for label, one in rig.connections.items() if label != "scope"}, {}
+        return _stated(rig, None), {}
     try:
-        return sources(RigSettings.read(rig))
+        return _stated(RigSettings.read(rig), rig), {}
     except LabFitError:
         with rig.open(encoding="utf-8-sig", errors="replace") as file:
             # Without its NULs, UTF-16 has the same addresses.
-            salvaged = _salvage(re.sub("[\0\ufffd]", "", file.read(MAX_FILE_BYTES)))
+            salvaged = _salvage(re.sub("[\0\ufffd]", "", file.read(MAX_FILE_BYTES)), rig)
         if not any(salvaged):
             raise
         return salvaged
 
 
-def _salvage(text: str) -> tuple[dict[str, Connection], dict[str, str]]:
+def _stated(rig: RigSettings, path: Path | None) -> dict[str, Connection]:
+    found = {label: one for label, one in rig.connections.items() if label != "scope"}
+    return found | (locate(rig.script, path, {}) if rig.script else {})
+
+
+def _salvage(text: str, path: Path) -> tuple[dict[str, Connection], dict[str, str]]:
     found: dict[str, Connection] = {}
     lost: dict[str, str] = {}
     for title, table in _tables(text):
@@ -44,7 +50,11 @@ def _salvage(text: str) -> tuple[dict[str, Connection], dict[str, str]]:
         label = f"generator {name}".strip() if role == "generators" else role or title
         while label in found or label in lost:
             label += " (again)"
-        if role in SOURCES and key and table[key]:
+        if role == "script" and (file := table.get(_nearest("file", table) or "")):
+            found |= locate(ScriptSettings.model_construct(file=file), path, {})
+        elif role == "script":
+            lost[label] = "Its table has no file."
+        elif role in SOURCES and key and table[key]:
             found[label] = _connection(SOURCES[role], table, table[key])
         elif role in SOURCES and (table or name or role != "generators"):
             lost[label] = "Its table has no address."

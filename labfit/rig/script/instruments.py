@@ -13,11 +13,34 @@ from numpy.typing import NDArray
 from labfit.rig.errors import BadTrace, Fault, RigError
 from labfit.rig.protocols import FULL_SCALE, TRANSCRIPT, Record, Trace
 from labfit.rig.script.process import Hang, Process
-from labfit.rig.settings import Channel, ScriptSettings
+from labfit.rig.settings import Channel, Connection, ScriptSettings
 from labfit.settings import si
 
+LABEL = "generator script"
 LEAST_START = 30.0  # seconds for an import, which may be of large libraries
 SLOWEST_RECORD = 0.05  # of the generator's rate
+
+
+class Script(Connection):
+    """A script as an instrument to open. Its address is its whole path."""
+
+    memory: int
+    channels: dict[str, Channel]
+
+
+def locate(
+    script: ScriptSettings, rig_file: Path | None, channels: Mapping[str, Channel]
+) -> dict[str, Connection]:
+    """The script by its label. Settings without a file, such as a run's copy, may not run one."""
+    if not rig_file:
+        raise RigError("A script runs only from its rig file. Name that file as the rig.")
+    found = Script.model_construct(
+        address=str(script.path(rig_file)),
+        timeout=script.timeout,
+        memory=script.memory,
+        channels=dict(channels),
+    )
+    return {LABEL: found}
 
 
 class ScriptGenerator:
@@ -25,15 +48,12 @@ class ScriptGenerator:
 
     peak = 1000.0  # the script answers for its own volts, so only the channels' limits apply
 
-    def __init__(
-        self, script: ScriptSettings, rig_file: Path, channels: Mapping[str, Channel]
-    ) -> None:
-        path = script.path(rig_file)
-        if not path.is_file():
+    def __init__(self, script: Script) -> None:
+        if not (path := Path(script.address)).is_file():
             raise RigError(f"There is no script {path}. Correct script.file in the rig file.")
         self.identity, self.memory = f"The script {path}", script.memory
         self.trace: Trace | None = None
-        self._path, self._timeout, self._channels = path, script.timeout, channels
+        self._path, self._timeout, self._channels = path, script.timeout, script.channels
         self._shot: tuple[dict[str, NDArray[np.float64]], float] | None = None
         self._process: Process | None = None
         self._turn = threading.Lock()  # the script is never asked two things at once
@@ -57,13 +77,15 @@ class ScriptGenerator:
                 raise Fault("The script was turned off before its shot.")
             TRANSCRIPT.debug("script: shoot, %d samples", len(shot[0]["J"]))
             try:
-                answer = process.call("shoot", self._timeout, *shot, stopped=lambda: not self._shot)
+                volts, rate = process.call(
+                    "shoot", self._timeout, *shot, stopped=lambda: not self._shot
+                )
             except Hang as hang:
                 if self._hung and self._shot:  # each further try would cost as long again
                     raise RigError(str(hang)) from None
                 self._hung = bool(self._shot)
                 raise
-        self._hung, self.trace = False, _as_trace(process.name, *answer, shot[1])
+        self._hung, self.trace = False, _as_trace(process.name, volts, rate, shot[1])
 
     def is_on(self) -> bool:
         return self._shot is not None

@@ -27,7 +27,7 @@ class Process:
 
     def __init__(self, path: Path) -> None:
         self.name = f"The script {path.name}"
-        command = [sys.executable, "-P", str(Path(__file__).with_name("runner.py")), path]
+        command = [sys.executable, "-P", str(Path(__file__).with_name("runner.py")), str(path)]
         # In a group of its own, Ctrl-C reaches only LabFit, which then stops it in order.
         self._child = subprocess.Popen(
             command,

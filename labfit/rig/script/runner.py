@@ -107,14 +107,19 @@ class Runner:
             while True:
                 self.waiting.put(pickle.load(self.requests))
         self.waiting.put(None)
-        if sys.platform == "win32":
-            signal.raise_signal(signal.SIGINT)
-        else:  # only the thread that gets the signal wakes from a sleep or a read
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        if self.interruptible:
+            _press_ctrl_c()
         time.sleep(PATIENCE)
         if self.interruptible:  # it is deaf to Ctrl-C, so `off` must run beside it
             self.off_at_last()
             os._exit(1)
+
+
+def _press_ctrl_c() -> None:
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGINT)
+    else:  # only the thread that gets the signal wakes from a sleep or a read
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
 def main(path: Path) -> None:
