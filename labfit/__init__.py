@@ -21,6 +21,8 @@ _HOMES = {
     "score": "labfit.by_hand.shot",
     "write_report": "labfit.report.runs",
     "sweep": "labfit.sweeps.run",
+    "identify": "labfit_calibration.recordings.identify",
+    "Twin": "labfit_calibration.recordings.twin",
     "Recipe": "labfit.training.recipe",
     "Trained": "labfit.training.trained",
     "Run": "labfit.recording.run",

@@ -6,7 +6,18 @@ from pathlib import Path
 
 import typer
 
-from labfit.cli import calibrate, design, desktop, results, rig, sim, sweep, traces, training
+from labfit.cli import (
+    calibrate,
+    design,
+    desktop,
+    identify,
+    results,
+    rig,
+    sim,
+    sweep,
+    traces,
+    training,
+)
 from labfit.errors import LabFitError, Stopped
 from labfit.rig.safety import ignoring_repeats
 
@@ -18,6 +29,7 @@ COMMANDS = (
     training.evaluate,
     training.predict,
     calibrate.calibrate,
+    identify.identify,
     design.recipes,
     design.check_gradients,
     design.plan_delays,

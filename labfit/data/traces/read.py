@@ -19,13 +19,19 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".npz", *BINARY_SUFFIXES)
 
 def read_trace(path: File) -> tuple[Array, Array]:
     """Times in seconds, and volts with a row for each channel."""
-    t, channels = read_channels(Path(path).expanduser())
+    t, channels = read_timed(Path(path).expanduser())
+    return t, np.array([volts for _, volts in channels])
+
+
+def read_timed(path: Path) -> tuple[Array, list[tuple[str, Array]]]:
+    """The same, with each channel's name."""
+    t, channels = read_channels(path)
     if t is None:
         raise LabFitError(
             f"{path} has no time column and states no sample interval. "
             "Save the trace again with its times, or with the oscilloscope's parameters."
         )
-    return t, np.array([volts for _, volts in channels])
+    return t, channels
 
 
 def import_trace(path: Path, out: Path) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from labfit.errors import LabFitError
 # The times, if the file gives them, and each channel's name and values.
 Channels = tuple[Array | None, list[tuple[str, Array]]]
 
-TIME = re.compile(r"(t|x|times?|x-axis|seconds?|sequence)(\b|_).*")
+TIME = re.compile(r"(t|x|times?|x-axis|seconds?|sequence|in [mun]?s)(\b|_).*")
 COUNTER = re.compile(r"(sequence|index|samples?|points?|n|nr|no)\b.*")
 ASSIGNMENT = re.compile(r"^([^=:]+)[=:](.+)")
 PREFIXES = {"": 1, "k": 1e3, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
@@ -35,6 +35,7 @@ def sheet_channels(sheet: Sheet) -> Channels:
         if not all(sheet.frame[j].equals(sheet.frame[first]) for j in others):
             clocks = [first]
     channels = [j for j in sheet.columns if j not in clocks and j not in counters]
+    channels = [j for j in channels if not _is_remarks(sheet, j)]
     # Keysight leaves rows without values where the record is narrower than the screen.
     valued = np.flatnonzero(sheet.frame[channels].notna().any(axis=1))
     if len(valued) < 2:
@@ -119,6 +120,12 @@ def _rows(sheet: Sheet, count: int) -> list[Row]:
 
 def _is_named(sheet: Sheet, column: int, pattern: re.Pattern[str]) -> bool:
     return any(pattern.fullmatch(key(cell(row, column))) for row in (sheet.names, sheet.units))
+
+
+def _is_remarks(sheet: Sheet, column: int) -> bool:
+    return not sheet.is_parsed(column) and not any(
+        re.match(r"\W*\d|(?i:nan|inf)", text) for text in sheet.sample(column)
+    )
 
 
 def _rises(sheet: Sheet, column: int) -> bool:

@@ -1,0 +1,1 @@
+"""`labfit identify`: the blocks of any system, from recordings of its input and output."""
