@@ -21,7 +21,7 @@ def cells_per_sample(truth: Truth, rate: float, swing: float) -> int:
     driver = s.driver / (truth.response_time * rate)
     detector = max(abs(pole) for pole in truth.detector.poles) / rate
     parts = (3 + 0.8 * driver + 3.2 * detector) * math.sqrt((swing + 2) / 6)
-    least = 4 + 3.5 * swing if s.slew else 4  # the corners of a slew need more
+    least = 4 + 3.5 * swing + 2 * detector if s.slew else 4  # the corners of a slew need more
     return min(2 * math.ceil(max(parts, least) / 2), 128)
 
 

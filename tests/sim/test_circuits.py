@@ -128,6 +128,7 @@ def error(name, swing=1.0, node=4, samples=1600, nominal=None):
         "sim:lab:1:filter=butterworth,order=3,after_weights=true,driver=20,drive=1",
         "sim:odd:0:filter=two-poles,ac_coupling=10kHz",
         "sim:fixed:0:fibre=8us,gain=0.9",
+        "sim:odd:22",  # a fast slew before a fast detector
         "sim:host:0",
     ],
 )
