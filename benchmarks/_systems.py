@@ -40,12 +40,24 @@ SYSTEMS = {
     "diode": ("static", [lambda u: np.logaddexp(0, 4 * u) / 4]),
     "saturating amplifier": ("Wiener", [low(2, 0.05), lambda u: np.tanh(2 * u)]),
     "modulator, then detector": ("Hammerstein", [lambda u: np.sin(1.2 * u + 0.4), low(3, 0.03)]),
-    "modulator at its null": ("Wiener-Hammerstein", [low(1, 0.06), lambda u: np.sin(u) ** 2, low(2, 0.04)]),
+    "modulator at its null": (
+        "Wiener-Hammerstein",
+        [low(1, 0.06), lambda u: np.sin(u) ** 2, low(2, 0.04)],
+    ),
     "dead zone": ("Hammerstein", [lambda u: u - np.clip(u, -0.4, 0.4), ringing(0.05, 0.3)]),
-    "link": ("Wiener-Hammerstein", [low(2, 0.08), lambda u: np.sin(1.5 * u), low(3, 0.03, signal.bessel), late(40)]),
-    "link with echo": ("Wiener-Hammerstein", [low(1, 0.05), lambda u: np.tanh(1.5 * u + 0.3), low(2, 0.07), echo(-0.1, 45)]),
-    "AC-coupled link": ("Wiener-Hammerstein", [ringing(0.06, 0.4), lambda u: u + 0.3 * u**2, band(0.001, 0.05)]),
-}  # fmt: skip
+    "link": (
+        "Wiener-Hammerstein",
+        [low(2, 0.08), lambda u: np.sin(1.5 * u), low(3, 0.03, signal.bessel), late(40)],
+    ),
+    "link with echo": (
+        "Wiener-Hammerstein",
+        [low(1, 0.05), lambda u: np.tanh(1.5 * u + 0.3), low(2, 0.07), echo(-0.1, 45)],
+    ),
+    "AC-coupled link": (
+        "Wiener-Hammerstein",
+        [ringing(0.06, 0.4), lambda u: u + 0.3 * u**2, band(0.001, 0.05)],
+    ),
+}
 
 
 def excitation(kind, samples, rng):

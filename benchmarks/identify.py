@@ -9,9 +9,9 @@ import numpy as np
 import typer
 
 import labfit
+from benchmarks._shared import DATA
 from benchmarks._systems import SYSTEMS, record
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 PARTS = ("circuit", "filters", "systems", "growth")
 
 

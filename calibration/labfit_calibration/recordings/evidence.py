@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.signal import welch
+from scipy.signal.windows import tukey
 
 from labfit.events import Control
 from labfit.model.signals import Array
@@ -40,13 +40,13 @@ class Evidence:
     @cached_property
     def highest(self) -> float:
         """The frequency above which no input's slope has a thousandth of its greatest power."""
-        spectra = (
-            welch(np.diff(each.input), 1 / each.step, nperseg=min(len(each) - 1, 1024))
-            for each in self.recordings
-        )
-        return max(
-            float(frequency[power >= 1e-3 * power.max()][-1]) for frequency, power in spectra
-        )
+        tops = []
+        for each in self.recordings:
+            power = np.abs(np.fft.rfft(np.diff(each.input) * tukey(len(each) - 1, 0.005))) ** 2
+            power = means(power, width := max(len(power) // 500, 1))
+            last = np.flatnonzero(power >= 1e-3 * power.max())[-1]
+            tops.append((last + 1) * width / len(each) / each.step)
+        return float(max(tops))
 
     @cached_property
     def scored(self) -> list[tuple[Array, Array]]:

@@ -134,6 +134,10 @@ def fit_recordings(given: Sequence[Recording], control: Control) -> Identified:
         )
         control.emit(Notice(text, warning=True))
     chain, spread = replace(evidence, holds_out=False).refit(best.model, 10).model, float(y.std())
+    reach = (
+        f"It was driven from {si(u.min(), 'V', 3)} to {si(u.max(), 'V', 3)}, and up to "
+        f"{si(evidence.highest, 'Hz', 2)}. Beyond that, the twin is a guess."
+    )
     twin = Twin(
         chain.model,
         input_offset=float(u.mean()),
@@ -141,9 +145,7 @@ def fit_recordings(given: Sequence[Recording], control: Control) -> Identified:
         output_offset=float(y.mean()) + spread * chain.offset,
         output_gain=spread * chain.back.block[1],
         step=evidence.step,
-        description=f"{described(chain, evidence, spread / float(u.std()))} It was driven from "
-        f"{si(u.min(), 'V', 3)} to {si(u.max(), 'V', 3)}, and up to {si(evidence.highest, 'Hz', 2)}. "
-        "Beyond that, the twin is a guess.",
+        description=f"{described(chain, evidence, spread / float(u.std()))} {reach}",
     )
     errors = (spread * _rms(each.misfit[-evidence.held_out :]) for each in (best, linear))
     return Identified(twin, form_of(chain), len(chain.free), *errors, spread)
