@@ -119,9 +119,9 @@ def browse(window: Window, path: str) -> Script:
         counters = psutil.Process().io_counters()
         return getattr(counters, "read_chars", counters.read_bytes)
 
-    runs, began, read = window.runs, time.perf_counter(), bytes_read()
+    runs, began, read = window.book, time.perf_counter(), bytes_read()
     window.open(Path(path))
-    yield lambda: runs.loss.lines
+    yield lambda: runs.curves.plots["loss", True].lines
     figures["open_seconds"] = time.perf_counter() - began
     runs.scrubber.slider.setValue(runs.scrubber.slider.maximum() // 2)
     runs.tabs.setCurrentWidget(runs.scrubber)
@@ -131,7 +131,7 @@ def browse(window: Window, path: str) -> Script:
 
 def waits(window: Window, name: str, data: str, folder: str) -> Script:
     """Seconds from the operator's last click until the result is painted, for each job once."""
-    session, runs, design = window.session, window.runs, window.design
+    session, runs, design = window.session, window.book, window.design
 
     def settled() -> bool:
         waiting = session.busy or session.errands or window.easel.waiting()

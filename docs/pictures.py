@@ -11,9 +11,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from labfit.app.main import application
 from labfit.app.panels.panel import Panel
 from labfit.app.window import Window
+from labfit.data.write import write_csv
+from labfit.recording.journal import write_journal
 from labfit_sim.serve import Server
 
 SIZE = 1366, 728  # a 1366 × 768 screen, less its task bar
@@ -23,7 +27,9 @@ GUIDE = {
     "bench-busy-dark": "bench",
     "calibrate-busy-light": "calibrate",
     "design-busy-light": "design",
-    "runs-busy-dark": "runs",
+    "design-table-light": "table",
+    "predict-busy-light": "predict",
+    "book-busy-dark": "book",
     "queue-busy-light": "queue",
 }
 
@@ -56,7 +62,7 @@ class Tour:
 
         self.window.show_panel(panel)
         for theme in "Light", "Dark":
-            name = f"{panel.title}-{state}-{theme}".lower()
+            name = f"{panel.title.split()[-1]}-{state}-{theme}".lower()
             if self.everything or name in GUIDE:
                 self.window.set_theme(theme)
                 self.wait(settled, 1.5 if self.session.busy else 0.6)
@@ -77,12 +83,38 @@ class Tour:
     def design(self) -> None:
         design = self.window.design
         self.take(design, "busy")
-        for tab in 1, 2:
+        for tab, key in (2, "network.layers"), (3, "training.batch"):
             design.previews.setCurrentIndex(tab)
-            design.form.tabs.setCurrentIndex(tab * 2 - 1)
+            design.form.widget(key)
             self.take(design, f"tab{tab}")
         design.form.widget("network.node_time").setText("100")
         self.take(design, "wrong")
+        design.form.advanced.setChecked(False)
+        self.session.choose_recipe("digits")
+
+    def table(self, home: Path) -> None:
+        """Of made-up measurements."""
+        random = np.random.default_rng(0)
+        power, width = random.uniform(1, 9, (2, 200)).round(2)
+        columns = {
+            "sample": range(1, 201),
+            "power (mW)": power,
+            "pulse width (ps)": width,
+            "coating": random.choice(["gold", "none"], 200).tolist(),
+            "damaged": np.where(power > 1.2 * width, "yes", "no").tolist(),
+        }
+        write_csv(home / "mirrors.csv", columns)
+        self.window.design.use_data(home / "mirrors.csv", "table")
+        self.take(self.window.design, "table")
+
+    def predict(self) -> None:
+        predict = self.window.predict
+        self.window.show_panel(predict)
+        self.wait(lambda: not self.session.errands)
+        for rig in "model", "sim:bench":
+            self.session.choose_rig(rig)
+            self.press(predict, "Evaluate")
+        self.take(predict, "busy")
 
     def queue(self) -> None:
         window, queue = self.window, self.window.queue
@@ -91,11 +123,11 @@ class Tour:
             self.session.choose_recipe("digits")
             self.session.choose_recipe("digits", self.session.recipe.changed(changes))
             self.press(queue, "Add")
-        for name in "table", "narma10", "digits":
+        for name in "narma10", "digits":
             self.session.choose_recipe(name)
             self.press(queue, "Add")
         self.press(queue, "Run queue", wait=False)
-        self.wait(lambda: queue.items[3].run and window.train.curves.score.pending)
+        self.wait(lambda: queue.items[2].run and window.train.curves.score.pending)
         self.take(queue, "busy")
         window.show_panel(window.train)
         self.wait(lambda: window.train.outcome.lines)
@@ -103,15 +135,20 @@ class Tour:
         self.press(queue, "Hold queue", wait=False)
         self.press(window.train, "Stop")
 
-    def runs(self) -> None:
-        runs = self.window.runs
-        self.window.show_panel(runs)
+    def book(self) -> None:
+        book = self.window.book
+        first, *_ = sorted(self.session.preferences.runs_folder.glob("digits*.h5"))
+        for kind, text in ("name", "First try"), ("tags", "baseline"), ("note", "All defaults."):
+            write_journal(first, kind, text)
+        self.window.show_panel(book)
         self.wait(lambda: not self.session.errands)
-        for index in 1, 2, 3:
-            runs.table.topLevelItem(index).setSelected(True)
-        for tab, state in enumerate(("busy", "settings", "shots", "notes")):
-            runs.tabs.setCurrentIndex(tab)
-            self.take(runs, state)
+        book.table.rows[-1].setSelected(True)
+        self.take(book, "one")
+        for row in book.table.rows[1:]:
+            row.setSelected(True)
+        for tab, state in enumerate(("busy", "settings", "shots", "log")):
+            book.tabs.setCurrentIndex(tab)
+            self.take(book, state)
 
     def bench(self, home: Path) -> None:
         window = self.window
@@ -123,6 +160,8 @@ class Tour:
             (home / "emulated.toml").write_text(rig.to_toml(), encoding="utf-8")
             window.open(home / "emulated.toml")
             window.log.clear()
+            window.commands.actions["Connect"].trigger()
+            self.wait(lambda: not self.session.busy)
             self.press(window.rig, "Check")
             for _ in range(3):
                 self.press(window.calibrate, "Calibrate")
@@ -133,7 +172,9 @@ class Tour:
             self.press(window.bench, "Play", wait=False)
             self.wait(lambda: window.bench.curve.lines)
             self.take(window.bench, "busy")
-            self.press(window.bench, "Turn off")
+            self.session.stop()
+            self.wait(lambda: not self.session.busy)
+            self.table(home)
 
 
 def main() -> None:
@@ -148,9 +189,10 @@ def main() -> None:
             for panel in tour.window.panels:
                 tour.take(panel, "empty")
             tour.train()
+            tour.predict()
             tour.design()
             tour.queue()
-            tour.runs()
+            tour.book()
             tour.bench(Path(home))
         finally:
             tour.session.close()

@@ -191,6 +191,15 @@ def refuse_unused(kind: str, given: Iterable[str], only_for: Mapping[str, Sequen
             raise ValueError(f"{key} is for {', '.join(only_for[key])}; leave it out for {kind}")
 
 
+def readable(value: object) -> str:
+    """A value of a settings file as people write it: 1.5708, and 6.3 µs."""
+    if isinstance(value, float):
+        return f"{value:.6g}" if len(str(value)) > 12 else str(value).removesuffix(".0")
+    if found := re.fullmatch(r"(-?\d+\.?\d*) (\w?(s|V|A|Hz))", str(value)):
+        return f"{readable(float(found[1]))} {found[2].replace('u', 'µ')}"
+    return str(value)
+
+
 def flat(table: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:
     """Nested tables as dotted keys, with each value as text for people to read."""
     texts: dict[str, str] = {}
@@ -201,7 +210,7 @@ def flat(table: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:
             texts |= flat(value, f"{prefix}{key}.")
         else:
             items = value if isinstance(value, list) else [value]
-            texts[f"{prefix}{key}"] = ", ".join(map(str, items))
+            texts[f"{prefix}{key}"] = ", ".join(map(readable, items))
     return texts
 
 

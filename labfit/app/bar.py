@@ -9,9 +9,10 @@ from PyQt6.QtGui import QAction, QColor, QTextCharFormat, QTextCursor
 from PyQt6.QtWidgets import QFrame, QPlainTextEdit, QProgressBar
 
 from labfit.app.forms.number import Number
-from labfit.app.panels.panel import Commands, Origin
+from labfit.app.panels.panel import Commands
 from labfit.app.state.messages import reworded
 from labfit.app.state.preferences import LONGEST_IDLE
+from labfit.app.state.results import DIGITAL, Origin
 from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, button, column, holder, label, row, set_state, tip
 from labfit.events import Event, Notice, Progress
@@ -71,11 +72,12 @@ class Bar(QFrame):
         real, name = session.is_real(rig), session.name_of(rig)
         # The badge is of what stands under it. If that is not the rig in use, both are named.
         origin = self._origin()
-        other = origin if origin and origin != (rig, not real) else None
+        other = origin if origin and origin[:2] != (rig, not real) else None
         shown_real = not other.simulated if other else real
         self.kind.setText(KINDS[shown_real])
         set_state(self.kind, KINDS[shown_real].lower())
-        self.rig.setText(f"Results from {Path(other.rig).name}" if other else name)
+        digital = f" ({DIGITAL})" * (other or session.origin_of(rig)).digital
+        self.rig.setText((f"Results from {Path(other.rig).name}" if other else name) + digital)
         self.rig.setToolTip(tip(other.rig if other else rig))
         notes = [f"The rig in use is {name} ({KINDS[real]})."] if other else []
         if (held := session.worker.held) and held != rig and held.is_file:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labfit.app.panels.bench import BenchPanel
+from labfit.app.panels.book import BookPanel
 from labfit.app.panels.calibrate import CalibratePanel
 from labfit.app.panels.design import DesignPanel
 from labfit.app.panels.rig import RigPanel
-from labfit.app.panels.runs import RunsPanel
 from labfit.app.state.session import Session
 from labfit.errors import LabFitError
 from labfit.files import HDF5
@@ -26,7 +26,7 @@ class Opener:
     bench: BenchPanel
     calibrate: CalibratePanel
     design: DesignPanel
-    runs: RunsPanel
+    book: BookPanel
 
     def open(self, path: Path) -> None:
         session, suffix = self.session, path.suffix.lower()
@@ -53,8 +53,8 @@ class Opener:
 
     def _open_recording(self, path: Path) -> None:
         try:
-            self.runs.open(Run(path).path)
-            self.runs.reveal()
+            self.book.open(Run(path).path)
+            self.book.reveal()
         except LabFitError as error:
             try:
                 self.calibrate.add(Calibration.load(path))

@@ -54,6 +54,7 @@ QToolTip { background: $card; color: $text; border: 1px solid $border; padding: 
 #title { font-weight: 600; }
 #figure { font-size: 12pt; font-weight: 600; }
 #muted { color: $muted; }
+#locked { color: $muted; background: $window; border-radius: 3px; padding: 3px 4px; }
 #problem { color: $bad; }
 #banner { background: $bad_tint; border: 1px solid $bad; border-radius: 6px; }
 #rail { background: $card; border: none; border-right: 1px solid $border; outline: none; }
@@ -81,6 +82,7 @@ QProgressBar::chunk { background: $accent; border-radius: 3px; }
 QTabWidget::pane { border: none; border-top: 1px solid $border; }
 QTabBar::tab { padding: 6px 9px; color: $muted; border-bottom: 2px solid transparent; }
 QTabBar::tab:selected { color: $text; border-bottom: 2px solid $accent; }
+#notes { background: $card; border: 1px solid $border; border-radius: 3px; }
 QTreeWidget, QPlainTextEdit { background: $card; border: 1px solid $border; border-radius: 6px; }
 QTreeWidget::item { padding: 3px 2px; }
 QTreeWidget::item:selected { background: $tint; color: $text; }

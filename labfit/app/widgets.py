@@ -57,8 +57,9 @@ class Elided(QLabel):
         self.setToolTip(tip(self.text()))
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
-        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
-        QPainter(self).drawText(self.rect(), self.alignment(), text)
+        room = self.contentsRect()
+        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, room.width())
+        QPainter(self).drawText(room, self.alignment(), text)
 
 
 def button(action: QAction) -> QToolButton:
@@ -139,30 +140,51 @@ class Figure(QFrame):
         self.value.setText(text)
 
 
+class Row(QTreeWidgetItem):
+    def __init__(self, index: int, texts: Sequence[str]) -> None:
+        super().__init__(texts)
+        self.index = index
+        self.order = [(text.casefold(), 0.0) for text in texts]  # what each cell sorts by
+        for place, text in enumerate(texts):
+            self.setToolTip(place, tip(text))
+
+    def __lt__(self, other: QTreeWidgetItem) -> bool:
+        place = tree.sortColumn() if (tree := self.treeWidget()) else 0
+        assert isinstance(other, Row)
+        return (self.order[place], other.index) < (other.order[place], self.index)
+
+
 class Table(QTreeWidget):
     """Rows of text, and a hint while there are none."""
 
     def __init__(self, headings: Sequence[str], hint: str) -> None:
         super().__init__()
         self.hint = hint
+        self.rows: list[Row] = []  # in the order of filling, however they are sorted
         self.setHeaderLabels(headings)
         self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
 
-    def fill(self, rows: Iterable[Sequence[str]]) -> list[QTreeWidgetItem]:
+    def fill(self, rows: Iterable[Sequence[str]]) -> list[Row]:
         self.clear()
-        items = [QTreeWidgetItem(texts) for texts in rows]
-        for item in items:
-            for index in range(item.columnCount()):
-                item.setToolTip(index, tip(item.text(index)))
-        self.addTopLevelItems(items)
+        self.rows = [Row(index, texts) for index, texts in enumerate(rows)]
+        self.addTopLevelItems(self.rows)
         if header := self.header():
             for index in range(self.columnCount()):
                 width = max(self.sizeHintForColumn(index), header.sectionSizeHint(index))
                 self.setColumnWidth(index, min(width + 10, 280))
-        return items
+        return self.rows
+
+    def clear(self) -> None:
+        self.rows = []
+        super().clear()
+
+    def sort_again(self) -> None:
+        if header := self.header():
+            self.sortItems(self.sortColumn(), header.sortIndicatorOrder())
 
     def chosen(self) -> list[int]:
-        return sorted(self.indexOfTopLevelItem(item) for item in self.selectedItems())
+        return [row.index for row in self.rows if row.isSelected()]
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
         super().paintEvent(event)

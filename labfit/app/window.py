@@ -23,12 +23,13 @@ from labfit.app.forms.number import Number
 from labfit.app.menus import Menus
 from labfit.app.opening import Opener
 from labfit.app.panels.bench import BenchPanel
+from labfit.app.panels.book import BookPanel
 from labfit.app.panels.calibrate import CalibratePanel
 from labfit.app.panels.design import DesignPanel
 from labfit.app.panels.panel import Commands, Panel
+from labfit.app.panels.predict import PredictPanel
 from labfit.app.panels.queue import QueuePanel
 from labfit.app.panels.rig import RigPanel
-from labfit.app.panels.runs import RunsPanel
 from labfit.app.panels.train import TrainPanel
 from labfit.app.plots.plot import Easel
 from labfit.app.state.jobs import Begun
@@ -51,13 +52,14 @@ class Window(QMainWindow):
         self.commands = Commands(self, session)
         self.rig, self.bench = RigPanel(session), BenchPanel(session)
         self.calibrate, self.design = CalibratePanel(session), DesignPanel(session)
-        self.train, self.runs = TrainPanel(session), RunsPanel(session)
-        self.queue = QueuePanel(session)
+        self.train, self.book = TrainPanel(session), BookPanel(session)
+        self.predict, self.queue = PredictPanel(session), QueuePanel(session)
         self.panels: list[Panel] = [
-            self.rig, self.bench, self.calibrate, self.design, self.train, self.runs, self.queue,
+            self.rig, self.bench, self.calibrate, self.design, self.train,
+            self.predict, self.book, self.queue,
         ]  # fmt: skip
         self.open = Opener(
-            session, self.rig, self.bench, self.calibrate, self.design, self.runs
+            session, self.rig, self.bench, self.calibrate, self.design, self.book
         ).open
         self._lay_out()
         self.menus = Menus(self.commands, self.panels, self.open, self.set_theme)
@@ -70,6 +72,8 @@ class Window(QMainWindow):
         session.happened.connect(self._take)
         session.changed.connect(self._close_if_idle)
         self.bench.kept.connect(lambda: session.guarded(session.keep_by_hand))
+        self.book.opened.connect(lambda path: session.guarded(self.open, path))
+        self.book.applied.connect(self.predict.use)
         for number in self.findChildren(Number):
             number.refused.connect(lambda text: session.complain(LabFitError(text)))
         if hints := app.styleHints():
@@ -82,6 +86,7 @@ class Window(QMainWindow):
             )
         last = preferences.get("layout/panel", "")
         self.show_panel(next((panel for panel in self.panels if panel.title == last), self.train))
+        self.rail.setFocus()
         session.guarded(self.queue.restore)
         session.changed.emit()
 
@@ -180,8 +185,8 @@ class Window(QMainWindow):
         at_stake = self.session.rig_at_stake() + self.session.recipe_at_stake()
         if moved := self.session.worker.moved():
             at_stake.append(f"You set {moved} by hand, which is not saved.")
-        if self.runs.note.text().strip():
-            at_stake.append("A note in the Runs panel is not yet added to its run.")
+        if self.book.card.has_draft() or self.train.note.text().strip():
+            at_stake.append("A note that you typed is not yet added.")
         return at_stake
 
     def _close_if_idle(self) -> None:

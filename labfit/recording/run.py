@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Self, cast
@@ -14,6 +14,7 @@ from labfit.errors import LabFitError
 from labfit.recording.access import is_live, read, sole_writer
 from labfit.recording.checkpoints import Arrays, read_checkpoint
 from labfit.recording.header import Header
+from labfit.recording.label import Label, Line
 from labfit.recording.shots import as_shot
 from labfit.recording.table import as_text, committed, read_columns, read_rows
 from labfit.recording.writer import appending
@@ -23,13 +24,6 @@ Status = Literal["running", "finished", "stopped", "failed", "killed"]
 Columns = dict[str, NDArray[Any]]
 PURPOSES = ("calibration", "training", "evaluation")
 LAST = slice(-1, None)
-
-
-@dataclass(frozen=True)
-class Line:
-    time: datetime
-    kind: str  # "notice", "warning", "error" or "note"
-    text: str
 
 
 class Run:
@@ -121,8 +115,12 @@ class Run:
             for row in self._rows("log", slice(None))
         ]
 
+    def label(self) -> Label:
+        return Label.of(self.log())
+
     def notes(self) -> list[Line]:
-        return [line for line in self.log() if line.kind == "note"]
+        """As last edited."""
+        return list(self.label().notes.values())
 
     def add_note(self, text: str) -> None:
         """Refused while the run is being written."""

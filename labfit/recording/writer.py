@@ -59,8 +59,9 @@ class Writer:
             if table == "shots" and self._synced.done():
                 self._sync()
 
-    def log(self, kind: str, text: str) -> None:
-        self.append("log", {"kind": kind, "text": as_lines(text)})
+    def log(self, kind: str, text: str, when: datetime | None = None) -> None:
+        earlier = {"time": when.timestamp() - self.started} if when else {}
+        self.append("log", {"kind": kind, "text": as_lines(text)} | earlier)
 
     def checkpoint(self, arrays: Arrays, state: Mapping[str, Any]) -> None:
         """The sync runs beside the next steps."""

@@ -12,6 +12,7 @@ from labfit.errors import LabFitError
 from labfit.events import Control, Progress
 from labfit.files import File, check_new
 from labfit.model.solver import respond
+from labfit.recording.label import OPERATORS
 from labfit.recording.run import Run
 from labfit.report import plots
 from labfit.report.contribution import contribution
@@ -231,7 +232,7 @@ def _by_table(settings: dict[str, Any]) -> list[tuple[str, str]]:
 def _records(page: Document, run: Run) -> None:
     page.heading("Recipe")
     page.table(_by_table(_recipe(run)), (1, 4), head=False)
-    if lines := [line for line in run.log() if line.kind != "note"]:
+    if lines := [line for line in run.log() if line.kind not in OPERATORS]:
         page.heading("Log" if len(lines) <= LOG_LINES else f"Log: the last {LOG_LINES} lines")
         rows = [(f"{line.time:%H:%M:%S} {line.kind}", line.text) for line in lines[-LOG_LINES:]]
         page.table(rows, (1, 4), head=False)

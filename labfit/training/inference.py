@@ -21,7 +21,7 @@ from labfit.network.conversions import weight_matrices
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
 from labfit.training.baselines import Baseline, judged, linear_baseline
-from labfit.training.events import Result
+from labfit.training.events import Finished, Result
 from labfit.training.learner import metric_of, outputs_of
 from labfit.training.plant import open_plant, refuse_overridden
 from labfit.training.trained import Trained, result_of
@@ -48,12 +48,14 @@ def evaluate(
         refuse_overridden(changes or {}, plant.name)
         network = trained.on(plant, schema, calibration, data)
         ready = time.perf_counter()
-        _, score, outputs, _ = plant.assess(network, schema, test, "Testing")
+        _, score, outputs, targets = plant.assess(network, schema, test, "Testing")
         speed = len(test) / (time.perf_counter() - ready)
     path, metric = trained.run.path, metric_of(schema)
     linear = _linear(trained, settings, test, control)
     result = result_of(path, plant, network, metric, score, plant.shots, began, speed)
-    return judged(result, schema, test, outputs, linear)
+    result = judged(result, schema, test, outputs, linear)
+    control.emit(Finished(result, outputs, targets))
+    return result
 
 
 def _linear(
@@ -95,7 +97,7 @@ def predict(
     with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
         network = trained.on(plant, schema, calibration, data)
         outputs = outputs_of(schema, plant.infer(network, new.examples, new.scored, "Predicting"))
-    columns = _columns(schema, new.by_row(outputs))
+    columns = named_columns(schema, new.by_row(outputs))
     if new.outside.any():
         columns["outside_training_range"] = new.outside.astype(int)
     for note in new.notes:
@@ -123,7 +125,7 @@ def discretise(run: File, nodes: int | None = None, *, out: File | None = None) 
     return matrices
 
 
-def _columns(schema: Schema, outputs: Array) -> dict[str, np.ndarray]:
+def named_columns(schema: Schema, outputs: Array) -> dict[str, np.ndarray]:
     names = schema.output_names or [f"output {k + 1}" for k in range(schema.outputs)]
     if schema.task != "classification":
         return dict(zip(names, outputs.T, strict=True))

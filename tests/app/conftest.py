@@ -3,11 +3,12 @@
 import pytest
 from PyQt6 import sip
 from PyQt6.QtCore import Qt
-from PyQt6.QtWidgets import QFileDialog, QMessageBox, QToolButton
+from PyQt6.QtWidgets import QComboBox, QFileDialog, QMessageBox, QToolButton
 
 from labfit.app.window import Window
 from labfit.folders import folder
 from labfit.rig.settings import Nominal
+from labfit_drivers.koheron import Ctl200
 from labfit_sim.serve import Server
 
 SMALL = {"training.steps": 60, "training.validations": 2, "in_loop.shots": 3, "in_loop.batch": 64}
@@ -79,11 +80,17 @@ class Operator:
         self.window.show_panel(panel)
         for key, value in values.items():
             box = panel.form.widget(key)
-            box.clear()
-            self.qtbot.keyClicks(box, str(value))
+            assert box.isVisible(), f"{key} is not in view."
+            if isinstance(box, QComboBox):
+                box.setCurrentIndex(box.findText(str(value), Qt.MatchFlag.MatchStartsWith))
+            else:
+                box.clear()
+                self.qtbot.keyClicks(box, str(value))
 
     def shrink(self, **changes):
-        self.type(self.window.design, SMALL | {f"in_loop.{k}": v for k, v in changes.items()})
+        values = SMALL | {f"in_loop.{k}": v for k, v in changes.items()}
+        on_rig = not self.session.rig.is_model
+        self.type(self.window.design, {k: v for k, v in values.items() if on_rig or k[0] == "t"})
 
     def dialog(self, kind=QMessageBox):
         return next((each for each in self.window.findChildren(kind) if each.isVisible()), None)
@@ -123,3 +130,16 @@ def rig_file(server, tmp_path):
     path = tmp_path / "emulated.toml"
     path.write_text(server.rig.to_toml(), encoding="utf-8")
     return path
+
+
+@pytest.fixture
+def lightings(monkeypatch):
+    """Grows by one each time that the laser's driver sends the command that lights it."""
+    sent, ask = [], Ctl200._ask
+
+    def listen(driver, command):
+        sent.extend([command] * (command == "lason 1"))
+        return ask(driver, command)
+
+    monkeypatch.setattr(Ctl200, "_ask", listen)
+    return sent

@@ -6,12 +6,18 @@ import numpy as np
 
 from labfit.app.forms.choosers import Chooser
 from labfit.app.plots.curves import Line
-from labfit.app.state.archive import edits
 from labfit.app.state.messages import sentence
+from labfit.app.state.results import edits
 from labfit.errors import LabFitError, Remedy
 from labfit.recording.run import Run
 from labfit.rig.settings import RigSettings
 from labfit.training.recipe import Recipe
+
+
+def pick_another(panel):
+    chooser = panel.findChild(Chooser)
+    chooser.setCurrentIndex(chooser.currentIndex() + 1)
+    chooser.activated.emit(chooser.currentIndex())
 
 
 def test_a_half_typed_rig_is_discarded_only_after_a_yes(operator, server, rig_file):
@@ -19,11 +25,10 @@ def test_a_half_typed_rig_is_discarded_only_after_a_yes(operator, server, rig_fi
     operator.click(window.rig, "New rig")
     operator.type(window.rig, {"v_pi": "3 V"})
     operator.session.choose_recipe("antiderivative")
-    chooser = window.rig.findChild(Chooser)
     for leave in (
         window.close,
         lambda: operator.click(window.rig, "New rig"),
-        lambda: chooser.activated.emit(1),
+        lambda: pick_another(window.rig),
         lambda: window.open(rig_file),
     ):
         leave()
@@ -54,11 +59,11 @@ def test_an_edited_recipe_is_discarded_only_after_a_yes(operator, tmp_path):
     operator.settle()
     ways = (
         window.close,
-        lambda: design.findChild(Chooser).activated.emit(0),
+        lambda: pick_another(design),
         lambda: window.open(other),
         lambda: (operator.click(design, "Open recipe"), operator.pick(other)),
         lambda: design.use_data(other, "table"),
-        lambda: operator.click(window.runs, "Use recipe"),
+        lambda: operator.click(window.book, "Use recipe"),
     )
     for typed in "wrong", "7":
         operator.type(design, {"seed": typed})
@@ -76,7 +81,7 @@ def test_an_edited_recipe_is_discarded_only_after_a_yes(operator, tmp_path):
         operator.click(design, "Save recipe")
         operator.pick(path)
     assert "holds something else" in operator.log and Run(run).status == "finished"
-    window.runs.note.setText("Half a thought")
+    window.book.card.note.setText("Half a thought")
     window.close()
     assert "note" in operator.dialog().text() and "recipe" not in operator.dialog().text()
 

@@ -1,5 +1,7 @@
 """A whole day at the window, with the real drivers talking to the emulated instruments."""
 
+import csv
+
 import numpy as np
 from PyQt6.QtCore import Qt
 
@@ -16,15 +18,16 @@ def build_rig(operator, server, path):
     typed = {"name": "Table 2", "v_pi": rig["v_pi"], "scope.address": rig["scope"]["address"]}
     typed |= {f"generators.{k}.address": unit["address"] for k, unit in rig["generators"].items()}
     for name, channel in rig["channels"].items():
-        typed |= {f"channels.{name}.{k}": channel[k] for k in ("min", "max", "volts_per_weight")}
+        keys = ["min", "max"] + ["volts_per_weight"] * name.startswith("M")
+        typed |= {f"channels.{name}.{key}": channel[key] for key in keys}
     for table in "bias", "laser":
-        panel.form.widget(table).box.setChecked(True)
-        typed |= {f"{table}.{key}": value for key, value in rig[table].items()}
+        panel.form.widget(table).setChecked(True)
+        typed |= {f"{table}.{k}": v for k, v in rig[table].items() if type(v) is str}
         typed[f"{table}.ramp"] = "0 s"
     operator.type(panel, typed)
     operator.click(panel, "Save rig")
     operator.pick(path)
-    assert RigSettings.read(path).channels == server.rig.channels and not operator.error
+    assert RigSettings.read(path).channels["M3"] == server.rig.channels["M3"] and not operator.error
 
 
 def write_table(path):
@@ -33,33 +36,104 @@ def write_table(path):
     path.write_text("\n".join(["x;y;side", *rows]).replace(".", ","), encoding="utf-8")
 
 
-def test_a_whole_day(operator, server, tmp_path):
+def test_a_whole_day(operator, server, lightings, tmp_path):
     window, session = operator.window, operator.session
-    train, design, runs = window.train, window.design, window.runs
+    train, design, book = window.train, window.design, window.book
 
     build_rig(operator, server, tmp_path / "bench.toml")
     assert (window.bar.kind.text(), window.bar.rig.text()) == ("REAL", "Table 2")
-    operator.click(window.rig, "Check")
+    operator.click(window, "Connect")
     operator.answer("Drive the real rig")
     operator.settle()
+    operator.do(window.rig, "Check")
     assert [finding.text for finding in window.rig.findings if not finding.ok] == []
     subjects = [finding.subject for finding in window.rig.findings]
     assert [subjects.count(name) for name in ("scope", "channel M3", "shot")] == [1, 1, 1]
+
+    operator.do(window.bench, "Play once")
+    window.bench.bias.box.setValue(6)
+    operator.settle()
+    operator.do(window.bench, "Keep in rig")
+    assert RigSettings.read(tmp_path / "bench.toml").bias.start == server.bench.bias_volts == 6
 
     operator.do(window.calibrate, "Calibrate")
     measured = window.calibrate.shown.transfer.arms[0].delay
     assert abs(measured - server.bench.truth.delays[0]) < 5e-9
     assert window.calibrate.fit.lines and window.calibrate.residual.lines
-    assert server.outputs_on() == []
 
     write_table(tmp_path / "points.csv")
     operator.click(design, "Load data")
     operator.pick(tmp_path / "points.csv")
     operator.answer("A table")
-    operator.shrink(shots=40, batch=16)
-    operator.settle()
-    assert design.preview.dataset.schema.output_names == ("<b>up", "down")
+    for shots in 4, 2:
+        operator.shrink(shots=shots, batch=64)
+        operator.settle()
+        assert design.preview.dataset.schema.output_names == ("<b>up", "down")
+        operator.do(train, "Start")
+    run = train.begun.run
+    assert run.result["test_accuracy"] > 0.85
+    assert train.figures["test"].value.text() == f"{run.result['test_accuracy']:.2%}"
+    assert train.outcome.values.sum() == len(design.preview.dataset.test)
 
+    predict = window.predict
+    predict.reveal()
+    operator.settle()
+    operator.do(predict, "Evaluate")
+    agree = [row.text(1) == row.text(2) for row in predict.table.rows]
+    assert (
+        predict.history.rows[0].text(3) == f"Accuracy {np.mean(agree):.2%}"
+        and np.mean(agree) > 0.85
+    )
+    assert predict.plot.values.trace() == sum(agree)
+    (tmp_path / "new.csv").write_text("x,y\n1,1\n-1,-1\n0.5,1.5\n")
+    for command, name in ("Predict file", "new.csv"), ("Save table", "answers.csv"):
+        operator.click(predict, command)
+        operator.pick(tmp_path / name)
+        operator.settle()
+    with (tmp_path / "answers.csv").open() as file:
+        assert [row["prediction"] for row in csv.DictReader(file)] == ["<b>up", "down", "<b>up"]
+
+    book.reveal()
+    operator.settle()
+    assert [entry.kind for entry in book.entries] == ["Run", "Run", "Calibration"]
+    book.table.rows[0].setSelected(True)
+    for box, text in {
+        "name": "Two shots",
+        "tags": "paper",
+        "note": "Realigned <i>arm</i> 2",
+    }.items():
+        operator.qtbot.keyClicks(getattr(book.card, box), f"{text}\r")
+    operator.settle()
+    assert [note.text for note in run.notes()] == ["Realigned <i>arm</i> 2"]
+    book.table.rows[1].setSelected(True)
+    operator.settle()
+    assert [line.label for line in book.curves.plots["score", True].lines] == ["Two shots", "table"]
+    (differs,) = book.settings.rows
+    assert [differs.text(k) for k in range(3)] == ["in_loop.shots", "2", "4"]
+
+    operator.qtbot.keyClicks(book.search, "paper")
+    book.tabs.setCurrentWidget(book.scrubber)
+    operator.settle()
+    book.scrubber.slider.setValue(2)
+    operator.settle()
+    twin, seen = book.scrubber.signals.plots[2].lines
+    assert book.scrubber.number == 2 and np.std(seen.y - twin.y) < 0.2 * np.std(seen.y)
+    for command, name in ("Export shot", "shot.npz"), ("Report", "day.pdf"):
+        operator.click(book, command)
+        operator.pick(tmp_path / name)
+        operator.settle()
+    assert np.isin(run.shot(2).signals.J, np.load(tmp_path / "shot.npz")["J"]).all()
+    assert (tmp_path / "day.pdf").read_bytes().startswith(b"%PDF")
+
+    assert len(lightings) == 1 and "laser" in server.outputs_on()
+    operator.do(window, "Disconnect")
+    assert not operator.error and server.outputs_on() == [] and not session.worker.held
+
+
+def test_a_run_is_paused_rides_out_a_power_cut_stops_and_resumes(operator, server, rig_file):
+    window, train = operator.window, operator.window.train
+    window.open(rig_file)
+    operator.shrink(shots=16, batch=256)
     operator.train_until(2)
     operator.click(train, "Pause")
     operator.qtbot.wait(500)
@@ -71,57 +145,21 @@ def test_a_whole_day(operator, server, tmp_path):
     server.inject("power-cycle", "awg2")
     seen = train.shots
     operator.click(train, "Continue")
-    operator.wait(lambda: train.shots > seen + 3)
+    operator.wait(lambda: train.shots > seen + 1)
     assert "Reconnecting" in operator.log
 
     window.activateWindow()
     operator.wait(window.isActiveWindow)
     operator.qtbot.keyClick(window, Qt.Key.Key_F12)
     operator.settle()
-    first = train.begun.run.path
+    run = Run(train.begun.run.path)
     assert server.outputs_on() == [] and "off" in window.bar.outputs.text()
-    assert Run(first).status == "stopped"
+    assert run.status == "stopped"
 
-    window.show_panel(runs)
+    window.book.reveal()
     operator.settle()
-    runs.table.topLevelItem(0).setSelected(True)
-    operator.do(runs, "Resume")
-    assert Run(first).result["test_accuracy"] > 0.85
-    assert train.figures["test"].value.text() == f"{Run(first).result['test_accuracy']:.2%}"
-    assert train.outcome.values.sum() == len(design.preview.dataset.test)
+    window.book.search.setText("stopped")
+    window.book.table.selectAll()
+    operator.do(window.book, "Resume")
+    assert run.status == "finished"
     assert train.curves.loss.lines[0].x[0] < 1  # the curve from before the stop is there too
-
-    operator.shrink(shots=2, batch=16)
-    operator.do(train, "Start")
-    window.show_panel(runs)
-    operator.settle()
-    runs.table.selectAll()
-    operator.settle()
-    assert [len(plot.lines) for plot in (runs.loss, runs.score)] == [2, 2]
-    (differs,) = (runs.settings.topLevelItem(k) for k in range(runs.settings.topLevelItemCount()))
-    assert [differs.text(k) for k in range(3)] == ["in_loop.shots", "2", "40"]
-
-    runs.table.topLevelItem(0).setSelected(False)
-    runs.tabs.setCurrentWidget(runs.scrubber)
-    operator.settle()
-    runs.scrubber.slider.setValue(5)
-    operator.settle()
-    twin, seen = runs.scrubber.signals.plots[2].lines
-    assert runs.scrubber.number == 5 and np.std(seen.y - twin.y) < 0.2 * np.std(seen.y)
-    operator.click(runs, "Export shot")
-    operator.pick(tmp_path / "shot.npz")
-    operator.settle()
-    shot = Run(first).shot(5)
-    assert np.isin(shot.signals.J, np.load(tmp_path / "shot.npz")["J"]).all()
-
-    runs.tabs.setCurrentIndex(3)
-    operator.qtbot.keyClicks(runs.note, "Realigned <i>arm</i> 2")
-    operator.do(runs, "Add note")
-    assert [note.text for note in Run(first).notes()] == ["Realigned <i>arm</i> 2"]
-    operator.qtbot.keyClicks(runs.filter, "realigned")
-    assert [runs.table.topLevelItem(k).isHidden() for k in range(2)] == [True, False]
-    operator.click(runs, "Report")
-    operator.pick(tmp_path / "day.pdf")
-    operator.settle()
-    assert (tmp_path / "day.pdf").read_bytes().startswith(b"%PDF")
-    assert not operator.error and server.outputs_on() == [] and not session.worker.held

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PyQt6.QtWidgets import QLabel
 
-from labfit.app.forms.form import Form
+from labfit.app.forms.recipe_form import RecipeForm
+from labfit.app.forms.rig_form import RigForm
 from labfit.design.preview import describe_rig
 from labfit.errors import SettingError
 from labfit.recording.run import Run
@@ -14,8 +15,10 @@ def test_forms_give_back_what_they_were_given(qtbot):
     odd = {"data.columns": ['a, "b"', "1"], "data.target": "007", "description": "true"}
     recipes = [*map(Recipe.find, built_in()), Recipe.find("table").changed(odd)]
     rig = describe_rig("sim:bench", Recipe.find("digits"))
-    for every in recipes, [rig, rig.model_copy(update={"laser": None})]:
-        qtbot.addWidget(form := Form(type(every[0]), hidden=("format",)))
+    kinds = [describe_rig(name, recipes[1]) for name in ("sim:fixed", "sim:host")]
+    rigs = [*kinds, rig, rig.model_copy(update={"laser": None})]
+    for form, every in (RecipeForm(), recipes), (RigForm(), rigs):
+        qtbot.addWidget(form)
         for settings in every:
             form.load(settings.as_written())
             assert form.read().as_written() == settings.as_written()
@@ -43,7 +46,7 @@ def test_a_wrong_setting_is_explained_in_place_and_nothing_starts(operator, key,
     assert any(
         words in each.text() for each in design.form.findChildren(QLabel) if each.isVisible()
     )
-    assert design.form.tabs.tabText(design.form.tabs.currentIndex()) == "Network ▲"
+    assert design.form.tabs.tabText(design.form.tabs.currentIndex()).endswith("▲")
     operator.do(operator.window.train, "Start")
     assert words in operator.error
     assert not list(operator.session.preferences.runs_folder.glob("*"))
@@ -66,7 +69,15 @@ def test_the_preview_bounds_what_a_dry_run_takes(operator, server, rig_file):
     operator.click(design, "Dry run")
     assert window.bar.kind.text() == "SIMULATED"
     operator.settle()
+    assert (window.bar.kind.text(), window.bar.rig.text()) == (
+        "SIMULATED",
+        "Results from sim:bench",
+    )
+    assert "(REAL)" in window.bar.chosen.text()
+    design.reveal()
+    assert window.bar.kind.text() == "REAL" and not window.bar.chosen.isVisible()
     run = window.train.begun.run
+    assert window.train.figures["shots"].value.text() == str(run.shot_counts().total())
     assert "simulated" in window.train.status.text() and not any(server.received.values())
     assert Recipe.from_toml(run.header.recipe).network.as_written()["delays"] == delays
     assert run.shot_counts().total() <= budget.shots

@@ -21,6 +21,7 @@ def test_the_queue_is_reordered_survives_a_restart_and_passes_a_failure(operator
     operator.restart()
     queue = operator.window.queue
     assert [item.name for item in queue.items] == ["digits", "table", "digits"]
+    assert [row.text(3) for row in queue.table.rows] == ["seed = 1", "", "seed = 2"]
     operator.do(queue, "Run queue")
     assert states(operator) == ["finished", "failed", "finished"]
     assert "empty.csv" in queue.items[1].outcome

@@ -7,6 +7,7 @@ from PyQt6.QtGui import QDropEvent, QImage, QTextDocumentFragment
 from PyQt6.QtWidgets import QLabel, QMenu, QSplitter, QToolButton
 
 from labfit.app import theme
+from labfit.app.forms.choosers import Chooser
 from labfit.app.plots.curves import Line, Series, envelope
 from labfit.app.plots.plot import Plot
 from labfit.app.state.worker import Inbox
@@ -31,6 +32,10 @@ def test_the_first_start_is_one_click_from_training_and_fits_a_small_screen(oper
     window = operator.window
     assert window.panel is window.train and window.train.commands.actions["Start"].isEnabled()
     assert (window.bar.kind.text(), window.bar.rig.text()) == ("SIMULATED", "sim:bench")
+    assert [box.currentText() for box in window.train.findChildren(Chooser)] == [
+        "digits",
+        "sim:bench",
+    ]
     assert window.minimumSizeHint().width() <= 1366 and window.minimumSizeHint().height() <= 690
 
     in_menus = {action for menu in window.menus.findChildren(QMenu) for action in menu.actions()}
@@ -96,7 +101,7 @@ def test_users_text_stays_text(operator, server, rig_file):
     operator.session.log(MARKUP)
     plot.set_lines([Line(MARKUP, np.arange(2.0), np.ones(2))])
     plot.set_axes((MARKUP, ""), (MARKUP, ""))
-    (item,) = window.runs.table.fill([[MARKUP]])
+    (item,) = window.book.table.fill([[MARKUP]])
     holders = [each for each in window.findChildren(QLabel) if MARKUP in each.text()]
     assert len(holders) >= 3 and {each.textFormat() for each in holders} == {
         Qt.TextFormat.PlainText

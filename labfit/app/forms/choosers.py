@@ -6,12 +6,21 @@ from pathlib import Path
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QComboBox
 
-from labfit.app.state.archive import edits
+from labfit.app.state.results import edits
 from labfit.app.state.session import Session
 from labfit.app.widgets import tip
 from labfit.training.recipe import built_in
 
-SIMULATED = ("sim:bench", "sim:ideal", "sim:harsh", "model")
+SIMULATED = (
+    "sim:bench",
+    "sim:ideal",
+    "sim:harsh",
+    "sim:lab",
+    "sim:odd",
+    "sim:fixed",
+    "sim:host",
+    "model",
+)
 
 
 class Chooser(QComboBox):
@@ -37,7 +46,8 @@ class Chooser(QComboBox):
         """A passing wheel must not change the rig or the recipe."""
 
     def _chosen(self) -> None:
-        self._session.guarded(self._choose, self.currentData())
+        if self.currentData() != self._names()[-1]:  # picking what is in use must not reset it
+            self._session.guarded(self._choose, self.currentData())
         self.refill()
 
 

@@ -1,8 +1,9 @@
-"""Forms generated from settings, with a tab for each table and errors shown in place."""
+"""Forms generated from settings. They show what applies, and each error in its place."""
 
-from collections.abc import Callable, Collection, Iterator
-from functools import partial
-from typing import Any, Generic, TypeVar, get_args, get_origin
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic.fields import FieldInfo
 from PyQt6.QtCore import Qt, pyqtSignal
@@ -14,32 +15,278 @@ from PyQt6.QtWidgets import (
     QLabel,
     QScrollArea,
     QTabWidget,
-    QToolButton,
     QWidget,
 )
 
-from labfit.app.forms.editors import Editor, Text, core, editor_for, explain, is_optional
-from labfit.app.widgets import column, holder, label, row, set_state, tip
+from labfit.app.forms.editors import Text, core, editor_for, explain, is_optional, is_table, item_of
+from labfit.app.forms.rows import Rows
+from labfit.app.widgets import Elided, column, holder, label, set_state, tip
 from labfit.errors import SettingError
 from labfit.settings import Settings
 
 Model = TypeVar("Model", bound=Settings)
-Changed = Callable[[], None]
-Place = tuple[str, QWidget, QLabel]  # a dotted key, its widget, and where its problem is shown
-NAME = FieldInfo(annotation=str, description="Its name in this file.")
+BASIC = "basics"
 
 
-def _is_table(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, Settings)
+@dataclass(frozen=True)
+class Entry:
+    page: str
+    title: QLabel
+    editor: Any  # for an optional table, the box that says whether it is there
+    locked: Elided  # stands in for the editor when something else decides
+    problem: QLabel
 
 
-def _item_of(field: FieldInfo) -> Any:
-    """The settings of each entry, if the field is a list or a dictionary of tables."""
-    return next(filter(_is_table, get_args(core(field.annotation))), None)
+class Form(QFrame, Generic[Model]):
+    """Settings that are `hidden` keep the values that they were loaded with."""
+
+    edited = pyqtSignal()
+    TITLES: ClassVar[dict[str, str]] = {}  # plain words for tables and dotted keys
+    BASICS: ClassVar[tuple[str, ...]] = ()  # if there are any, the rest is under Advanced
+
+    def __init__(self, model: type[Model], hidden: Collection[str]) -> None:
+        super().__init__()
+        self.setObjectName("card")
+        self._model, self._hidden, self._loading = model, hidden, True
+        self._kept: dict[str, Any] = {}
+        self._absent: Collection[str] = ()
+        self._marked: set[str] = set()  # the pages that hold a problem
+        self.entries: dict[str, Entry] = {}
+        self.tabs, self.pages = QTabWidget(), dict[str, QGridLayout]()
+        self.problem, self.help = _problem_label(), label(style="muted", wrap=True)
+        self.advanced = QCheckBox("Advanced")
+        self.advanced.setToolTip(tip("Show every setting that applies."))
+        self.advanced.setChecked(not self.BASICS)
+        self.advanced.toggled.connect(self._show_tabs)
+        if self.BASICS:
+            self.tabs.setCornerWidget(self.advanced)
+        fields = {key: field for key, field in _fields(model) if key not in hidden}
+        pages = {key: key.split(".")[0] * ("." in key or _is_part(fields[key])) for key in fields}
+        for key in dict.fromkeys([*filter(fields.get, self.BASICS), *fields]):
+            self._add(key, fields[key], BASIC if key in self.BASICS else pages[key])
+        self.help.setFixedHeight(3 * self.fontMetrics().lineSpacing())
+        self.help.setAlignment(Qt.AlignmentFlag.AlignBottom)
+        self.help.setText("Click a setting to see what it means.")
+        self.setLayout(layout := column(self.tabs, self.problem, self.help, grow=self.tabs))
+        layout.setContentsMargins(8, 2, 8, 6)
+        if isinstance(app := QApplication.instance(), QApplication):
+            app.focusChanged.connect(self._explain)
+
+    @property
+    def page(self) -> str:
+        """The table whose tab is open."""
+        return list(self.pages)[self.tabs.currentIndex()]
+
+    def load(self, values: dict[str, Any]) -> None:
+        self._loading = True
+        self._kept = {key: values[key] for key in self._hidden if key in values}
+        for key, entry in self.entries.items():
+            value: Any = values
+            for name in key.split("."):
+                value = (value or {}).get(name)
+            entry.editor.set(value)
+        self.arrange()
+        self._loading = False
+        self.show_problems({})
+
+    def read(self) -> Model:
+        """The settings, or a SettingError whose problems are also shown in place."""
+        values = dict(self._kept)
+        for key, entry in self.entries.items():
+            *tables, name = key.split(".")
+            if not _within(key, self._absent):
+                table = reduce(lambda outer, inner: outer.setdefault(inner, {}), tables, values)
+                if (value := entry.editor.get()) is not None:
+                    table[name] = value
+        try:
+            if clashes := [k for k, e in self.entries.items() if getattr(e.editor, "clash", False)]:
+                raise SettingError(dict.fromkeys(clashes, "give each row a name of its own."))
+            settings = self.parse(values)
+        except SettingError as error:
+            self.show_problems(error.problems)
+            raise
+        self.show_problems({})
+        return settings
+
+    def parse(self, values: dict[str, Any]) -> Model:
+        return self._model.parse(values)
+
+    def arrange(self) -> None:
+        """After each change: decide what applies, and call `show_only`."""
+        self.show_only()
+
+    def show_only(
+        self,
+        absent: Collection[str] = (),
+        unused: Collection[str] = (),
+        locked: Mapping[str, str] = {},
+    ) -> None:
+        """Keys and tables that are `absent` are left out. Those that are `unused` or `locked`
+        keep their values, and the text of a locked one is shown in its place.
+        """
+        boxes = {key: e.editor for key, e in self.entries.items() if isinstance(e.editor, Box)}
+        unticked = [key for key, box in boxes.items() if box.get() is None]
+        self._absent = [*absent, *unticked]
+        for key, entry in self.entries.items():
+            shown = not _within(
+                key, [*absent, *unused, *(each for each in unticked if each != key)]
+            )
+            entry.title.setVisible(shown and key not in (*boxes, *self.pages))
+            entry.editor.setVisible(shown and key not in locked)
+            entry.locked.setVisible(shown and key in locked)
+            entry.locked.setText(locked.get(key, ""))
+            if isinstance(entry.editor, Rows):
+                entry.editor.hide_cells(partial(self.unused_cells, key))
+        self._show_tabs()
+
+    def unused_cells(self, key: str, row: dict[str, Any]) -> Collection[str]:
+        return ()
+
+    def editor(self, key: str, field: FieldInfo) -> Any:
+        """A new editor. A column of a grid has a key such as "channels.max"."""
+        return editor_for(field, self._changed)
+
+    def value(self, key: str) -> Any:
+        return self.entries[key].editor.get() if key in self.entries else None
+
+    def shown(self) -> list[str]:
+        """The keys that an operator can edit now, on any tab."""
+        tabs = [page for k, page in enumerate(self.pages) if self.tabs.isTabVisible(k)]
+        return [k for k, e in self.entries.items() if e.page in tabs and not e.editor.isHidden()]
+
+    def widget(self, key: str) -> Any:
+        """The editor of a dotted key, brought into view."""
+        page = self.entries[self._entry_of(key)].page
+        if page != BASIC:
+            self.advanced.setChecked(True)
+        self.tabs.setCurrentIndex(list(self.pages).index(page))
+        return self.editors()[key]
+
+    def editors(self) -> dict[str, Any]:
+        """By dotted key, with each cell of each grid."""
+        every = {key: entry.editor for key, entry in self.entries.items()}
+        grids = {key: each.cells() for key, each in every.items() if isinstance(each, Rows)}
+        return every | {f"{key}.{k}": cell for key in grids for k, cell in grids[key].items()}
+
+    def show_problems(self, problems: dict[str, str]) -> None:
+        texts, self._marked = dict[str, list[str]](), set()
+        for key, text in problems.items():
+            place = self._entry_of(key)
+            entry = self.entries.get(place)
+            if entry and entry.editor.isHidden() and entry.locked.isHidden():
+                entry, place = None, ""
+            rest = key.removeprefix(place).lstrip(".")
+            texts.setdefault(place, []).append(f"{self.title(rest)}: " * bool(rest) + text)
+            self._marked.add(entry.page if entry else BASIC if self.BASICS else key.split(".")[0])
+        labels = {"": self.problem} | {key: entry.problem for key, entry in self.entries.items()}
+        for key, shown in labels.items():
+            shown.setText("\n".join(texts.get(key, [])))
+            shown.setVisible(key in texts)
+        for key, editor in self.editors().items():
+            if isinstance(editor, Text):
+                set_state(editor, "wrong" * any(_within(each, [key]) for each in problems))
+        self._show_tabs()
+
+    def title(self, key: str) -> str:
+        words = key.split(".")[-1].replace("_", " ").capitalize() or "General"
+        return self.TITLES.get(key, words if "." not in key or key in self.entries else key)
+
+    def _add(self, key: str, field: FieldInfo, page: str) -> None:
+        if page not in self.pages:
+            self.pages[page] = grid = QGridLayout()
+            grid.setVerticalSpacing(5)
+            grid.setColumnStretch(1, 1)
+            scroll = QScrollArea()
+            scroll.setWidgetResizable(True)
+            scroll.setWidget(holder(column(grid, None), "page", (2, 6)))
+            self.tabs.addTab(scroll, "")
+        grid, at = self.pages[page], self.pages[page].rowCount()
+        made: Any
+        if item_of(field):
+            made = Rows(
+                field,
+                lambda name, inner: self._explained(f"{key}.{name}", inner),
+                lambda name: self._words(f"{key}.{name}"),
+                self._changed,
+            )
+        elif _is_part(field):
+            made = Box(self.TITLES.get(f"{key}?", f"LabFit controls the {key}"))
+            made.toggled.connect(self._changed)
+        else:
+            made = self._explained(key, field)
+        entry = Entry(page, label(self._words(key)), made, Elided("locked"), _problem_label())
+        entry.title.setToolTip(tip(explain(field)))
+        wide = _is_part(field)
+        grid.addWidget(entry.title, at, 0)
+        for each in entry.editor, entry.locked:
+            grid.addWidget(each, at + wide, 0 if wide else 1, 1, 1 + wide)
+        grid.addWidget(entry.problem, at + 2, 0 if wide else 1, 1, 1 + wide)
+        self.entries[key] = entry
+
+    def _words(self, key: str) -> str:
+        return self.TITLES.get(key) or self.title(key.split(".")[-1])
+
+    def _explained(self, key: str, field: FieldInfo) -> Any:
+        made = self.editor(key, field)
+        made.setProperty("help", text := f"{explain(field)} In files it is {key}.".strip())
+        made.setToolTip(tip(text))
+        made.setAccessibleName(self._words(key))
+        return made
+
+    def _entry_of(self, key: str) -> str:
+        """The longest part of a dotted key that has an entry, or ""."""
+        while key and key not in self.entries:
+            key = key.rpartition(".")[0]
+        return key
+
+    def _show_tabs(self) -> None:
+        used = {
+            e.page
+            for e in self.entries.values()
+            if not (e.editor.isHidden() and e.locked.isHidden())
+        }
+        for index, page in enumerate(self.pages):
+            wanted = page == BASIC or self.advanced.isChecked() or page in self._marked
+            self.tabs.setTabVisible(index, wanted and page in used)
+            self.tabs.setTabText(index, self.title(page) + " ▲" * (page in self._marked))
+
+    def _changed(self) -> None:
+        if not self._loading:
+            self._loading = True  # arranging may add rows
+            self.arrange()
+            self._loading = False
+            self.edited.emit()
+
+    def _explain(self, _: object, widget: QWidget | None) -> None:
+        if widget and self.isAncestorOf(widget) and (text := widget.property("help")):
+            self.help.setText(text)
 
 
-def _title(name: str) -> str:
-    return name.replace("v_pi", "Vπ").replace("_", " ")
+class Box(QCheckBox):
+    """Whether an optional table is there."""
+
+    def get(self) -> dict[str, Any] | None:
+        return {} if self.isChecked() else None
+
+    def set(self, value: object) -> None:
+        self.setChecked(value is not None)
+
+
+def _fields(model: type[Settings], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in model.model_fields.items():
+        table = is_table(kind := core(field.annotation))
+        if not table or is_optional(field):
+            yield prefix + name, field
+        if table:
+            yield from _fields(kind, f"{prefix}{name}.")
+
+
+def _is_part(field: FieldInfo) -> bool:
+    return bool(item_of(field) or is_table(core(field.annotation)))
+
+
+def _within(key: str, keys: Collection[str]) -> bool:
+    return any(f"{key}.".startswith(f"{each}.") for each in keys)
 
 
 def _problem_label() -> QLabel:
@@ -47,242 +294,3 @@ def _problem_label() -> QLabel:
     made.setMinimumWidth(100)
     made.hide()
     return made
-
-
-def _editor(name: str, field: FieldInfo, changed: Changed) -> Any:
-    made = editor_for(field, changed)
-    made.setProperty("help", text := f"{name}: {explain(field)}")
-    made.setToolTip(tip(text))
-    made.setAccessibleName(name)
-    return made
-
-
-def _small_button(text: str, explanation: str, slot: Changed) -> QToolButton:
-    made = QToolButton()
-    made.setText(text)
-    made.setToolTip(tip(explanation))
-    made.setObjectName("button")
-    made.clicked.connect(lambda: slot())
-    return made
-
-
-class Rows(QWidget):
-    """A list or a dictionary of tables, one to a row."""
-
-    def __init__(self, field: FieldInfo, changed: Changed) -> None:
-        super().__init__()
-        self.clash = False  # whether two rows have one name, which a dictionary would hide
-        self._named, self._changed = get_origin(core(field.annotation)) is dict, changed
-        self._fields = ({"name": NAME} if self._named else {}) | _item_of(field).model_fields
-        self._rows: list[dict[str, Any]] = []
-        self._grid, self.problem = QGridLayout(), _problem_label()
-        self._grid.setSpacing(3)
-        for index, name in enumerate(self._fields):
-            self._grid.addWidget(label(_title(name), "muted", wrap=True), 0, index)
-        self.add = _small_button("Add a row", "Add a row at the end.", self._append)
-        self.setLayout(column(self._grid, self.problem, row(self.add, None)))
-
-    def get(self) -> Any:
-        rows = [_values(each) for each in self._rows]
-        if not self._named:
-            return rows
-        names = [each.pop("name", "") for each in rows]
-        self.clash = "" in names or len(set(names)) < len(names)
-        return dict(zip(names, rows, strict=True))
-
-    def set(self, value: Any) -> None:
-        self._show([{"name": k} | v for k, v in value.items()] if self._named else value)
-
-    def places(self, key: str) -> Iterator[Place]:
-        yield key, self, self.problem
-        for index, editors in enumerate(self._rows):
-            entry = editors["name"].get() if self._named else index
-            for name, editor in editors.items():
-                yield f"{key}.{entry}.{name}", editor, self.problem
-
-    def _show(self, rows: list[dict[str, Any]]) -> None:
-        while item := self._grid.takeAt(len(self._fields)):
-            if widget := item.widget():
-                widget.hide()
-                widget.deleteLater()
-        self._rows = []
-        for place, name in enumerate(self._fields):
-            texts = [len(str(values.get(name, ""))) for values in rows]
-            least = 30 if name == "address" else max(7, len(name.split("_")[0]) + 1)
-            self._grid.setColumnStretch(place, max([least, *texts]))
-        for index, values in enumerate(rows):
-            editors = {k: _editor(k, field, self._changed) for k, field in self._fields.items()}
-            for place, (name, editor) in enumerate(editors.items()):
-                editor.set(values.get(name))
-                self._grid.addWidget(editor, index + 1, place)
-            remove = _small_button("×", "Remove this row.", partial(self._remove, index))
-            self._grid.addWidget(remove, index + 1, len(editors))
-            self._rows.append(editors)
-        self._changed()
-
-    def _append(self) -> None:
-        self._show([*map(_values, self._rows), {}])
-
-    def _remove(self, index: int) -> None:
-        self._show([_values(each) for k, each in enumerate(self._rows) if k != index])
-
-
-class Section(QWidget):
-    """One table. An optional one has a box that says whether it is there."""
-
-    def __init__(self, fields: dict[str, FieldInfo], changed: Changed, box: str = "") -> None:
-        super().__init__()
-        self.editors: dict[str, Any] = {}
-        self.problem, self._problems = _problem_label(), {}
-        grid = QGridLayout()
-        grid.setVerticalSpacing(4)
-        grid.setColumnStretch(1, 1)
-        for name, field in fields.items():
-            title, at = label(_title(name)), grid.rowCount()
-            title.setToolTip(tip(explain(field)))
-            if _is_table(kind := core(field.annotation)) or _item_of(field):
-                made = (
-                    Rows(field, changed) if _item_of(field) else Section(kind.model_fields, changed)
-                )
-                title.setObjectName("title")
-                grid.addWidget(title, at, 0, 1, 2)
-                grid.addWidget(made, at + 1, 0, 1, 2)
-            else:
-                made, self._problems[name] = _editor(name, field, changed), _problem_label()
-                title.setMinimumWidth(120)
-                grid.addWidget(title, at, 0)
-                grid.addWidget(made, at, 1)
-                grid.addWidget(self._problems[name], at + 1, 1)
-            self.editors[name] = made
-        body = holder(grid)
-        self.box = QCheckBox(box) if box else None
-        if self.box:
-            body.setEnabled(False)
-            self.box.toggled.connect(body.setEnabled)
-            self.box.toggled.connect(changed)
-        self.setLayout(column(*filter(None, [self.box]), self.problem, body))
-
-    def get(self) -> Any:
-        return None if self.box and not self.box.isChecked() else _values(self.editors)
-
-    def set(self, value: Any) -> None:
-        if self.box:
-            self.box.setChecked(value is not None)
-        for name, editor in self.editors.items():
-            editor.set((value or {}).get(name))
-
-    def places(self, key: str) -> Iterator[Place]:
-        yield key, self, self.problem
-        for name, editor in self.editors.items():
-            inner = f"{key}.{name}".lstrip(".")
-            if name in self._problems:
-                yield inner, editor, self._problems[name]
-            else:
-                yield from editor.places(inner)
-
-
-def _values(editors: dict[str, Editor]) -> dict[str, Any]:
-    return {name: value for name, editor in editors.items() if (value := editor.get()) is not None}
-
-
-class Form(QFrame, Generic[Model]):
-    """Settings that are `hidden` keep the values that they were loaded with."""
-
-    edited = pyqtSignal()
-
-    def __init__(self, model: type[Model], hidden: Collection[str]) -> None:
-        super().__init__()
-        self.setObjectName("card")
-        self._model, self._hidden, self._loading = model, hidden, True
-        self._kept: dict[str, Any] = {}
-        self.parts: dict[str, Section | Rows] = {}
-        plain = {}
-        for name, field in model.model_fields.items():
-            if _item_of(field):
-                self.parts[name] = Rows(field, self._changed)
-            elif _is_table(kind := core(field.annotation)):
-                box = f"LabFit controls the {name}" * is_optional(field)
-                self.parts[name] = Section(kind.model_fields, self._changed, box)
-            elif name not in hidden:
-                plain[name] = field
-        self.parts = {"": Section(plain, self._changed)} | self.parts
-        self.tabs, self.help = QTabWidget(), label(style="muted", wrap=True)
-        for part in self.parts.values():
-            scroll = QScrollArea()
-            scroll.setWidgetResizable(True)
-            scroll.setWidget(holder(column(part, None), "page", (2, 6)))
-            self.tabs.addTab(scroll, "")
-        self.help.setFixedHeight(3 * self.fontMetrics().lineSpacing())
-        self.help.setAlignment(Qt.AlignmentFlag.AlignBottom)
-        self.help.setText("Click a setting to see what it means.")
-        self.setLayout(layout := column(self.tabs, self.help))
-        layout.setContentsMargins(8, 2, 8, 6)
-        self.show_problems({})
-        if isinstance(app := QApplication.instance(), QApplication):
-            app.focusChanged.connect(self._explain)
-
-    def load(self, values: dict[str, Any]) -> None:
-        self._loading = True
-        self._kept = {key: values[key] for key in self._hidden if key in values}
-        for key, part in self.parts.items():
-            part.set(values.get(key) if key else values)
-        self._loading = False
-        self.show_problems({})
-
-    def read(self) -> Model:
-        """The settings, or a SettingError whose problems are also shown in place."""
-        values = _values(dict(self.parts))
-        clashes = [key for key, part in self.parts.items() if isinstance(part, Rows) and part.clash]
-        try:
-            if clashes:
-                raise SettingError(dict.fromkeys(clashes, "give each row a name of its own."))
-            settings = self._model.parse(values.pop("") | values | self._kept)
-        except SettingError as error:
-            self.show_problems(error.problems)
-            raise
-        self.show_problems({})
-        return settings
-
-    def widget(self, key: str) -> Any:
-        """The editor of a dotted key, brought into view."""
-        self.tabs.setCurrentIndex(self._tab_of(key))
-        return self._places()[key][0]
-
-    def keys(self, start: str, end: str) -> list[str]:
-        return [key for key in self._places() if key.startswith(start) and key.endswith(end)]
-
-    def show_problems(self, problems: dict[str, str]) -> None:
-        places, texts = self._places(), dict[QLabel, list[str]]()
-        for key, text in problems.items():
-            nearest = key
-            while nearest not in places:
-                nearest = nearest.rpartition(".")[0]
-            widget, shown = places[nearest]
-            in_rows = isinstance(shown.parent(), Rows) and "." in key
-            texts.setdefault(shown, []).append(f"{key.partition('.')[2]}: " * in_rows + text)
-        for key, (widget, shown) in places.items():
-            shown.setText("\n".join(texts.get(shown, [])))
-            shown.setVisible(shown in texts)
-            if isinstance(widget, Text):
-                wrong = any(f"{each}.".startswith(f"{key}.") for each in problems)
-                set_state(widget, "wrong" * wrong)
-        marked = set(map(self._tab_of, problems))
-        for index, key in enumerate(self.parts):
-            title = key.replace("_", " ").capitalize() or "General"
-            self.tabs.setTabText(index, title + " ▲" * (index in marked))
-
-    def _places(self) -> dict[str, tuple[QWidget, QLabel]]:
-        every = (place for key, part in self.parts.items() for place in part.places(key))
-        return {key: (widget, shown) for key, widget, shown in every}
-
-    def _tab_of(self, key: str) -> int:
-        table = key.partition(".")[0]
-        return list(self.parts).index(table) if table in self.parts else 0
-
-    def _changed(self) -> None:
-        if not self._loading:
-            self.edited.emit()
-
-    def _explain(self, _: object, widget: QWidget | None) -> None:
-        if widget and self.isAncestorOf(widget) and (text := widget.property("help")):
-            self.help.setText(text)

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 from PyQt6.QtWidgets import QComboBox
 
-from labfit.app.panels.panel import Origin, Panel
+from labfit.app.panels.panel import Panel
 from labfit.app.plots.curves import Line
 from labfit.app.plots.plot import TIME, Plot, link
+from labfit.app.state.results import Origin
 from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, Table, column, holder, label, row, split, tip
 from labfit.events import Control, Event
+from labfit.training.runs import new_run_path
 from labfit_calibration import plots, store
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
@@ -64,11 +66,15 @@ class CalibratePanel(Panel):
 
     def calibrate(self) -> None:
         session, rig, nominal = self.session, self.session.rig, self.session.recipe.nominal()
+        folder = session.preferences.runs_folder
 
         def work(control: Control) -> None:
             bench = session.worker.bench(rig, nominal)
             with bench.attached(control):
-                store.renew(bench)
+                calibration = store.renew(bench)
+            if not bench.path:  # a rig file's are kept with the rig
+                folder.mkdir(parents=True, exist_ok=True)
+                calibration.save(new_run_path(folder, "calibration"))
 
         session.start(
             "Calibrating", work, own_values=True, rig=rig, done=lambda _: session.log("Calibrated.")
@@ -110,7 +116,7 @@ class CalibratePanel(Panel):
         self.which.addItems(f"{when:%Y-%m-%d %H:%M:%S}" for when in times)
         self.which.setCurrentIndex(len(history) - 1)
         self._show()
-        self.commands.refresh()
+        self.session.changed.emit()
 
     def _show(self) -> None:
         self.shot.clear()

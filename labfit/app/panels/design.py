@@ -8,15 +8,17 @@ from typing import Any
 from PyQt6.QtCore import QTimer
 
 from labfit.app.forms.choosers import recipe_chooser
-from labfit.app.forms.form import Form
-from labfit.app.panels.panel import Panel
+from labfit.app.forms.recipe_form import SHEETS, RecipeForm
+from labfit.app.panels.panel import DATA_FILES, Panel
 from labfit.app.plots.previews import Previews
+from labfit.app.plots.table_view import read_table
 from labfit.app.state import jobs as running
 from labfit.app.state.files import save_settings
 from labfit.app.state.messages import reworded, sentence
 from labfit.app.state.session import FIRST_RIG, Session
 from labfit.app.widgets import Figure, column, duration, holder, label, row, split
 from labfit.data.settings import ONLY_FOR
+from labfit.data.tables.overview import Overview
 from labfit.design.gradients import GradientCheck, check_gradients
 from labfit.design.planning import Plan, plan_delays
 from labfit.design.preview import Preview, like_rig, preview
@@ -26,15 +28,14 @@ from labfit.network.settings import NetworkSettings
 from labfit.rig.names import MODEL, RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
-from labfit.training.recipe import Recipe
 
 RECIPE_FILES = "Recipes (*.toml)"
-DATA_FILES = "Data (*.csv *.tsv *.txt *.dat *.xlsx *.npz);;All files (*)"
 OWN_KINDS = {
     "A table, one example a row": "table",
     "A series to forecast": "series",
     "Signals, one a row": "signals",
 }
+STAND_INS = {"modulated": FIRST_RIG, "fixed": RigName("sim:fixed"), "host": RigName("sim:host")}
 SETTLE_MS = 400
 
 
@@ -47,8 +48,8 @@ class DesignPanel(Panel):
         self.plan: Plan | None = None
         self._planned_for: object = None
         self._stale, self._working = True, False
-        self.form, self.previews = Form(Recipe, hidden=("format", "rig")), Previews()
-        self.form.tabs.setCurrentIndex(2)
+        self.form, self.previews = RecipeForm(), Previews()
+        self._columns_of: object = None  # the file whose columns the settings name
         self.figures = {
             "shots": Figure(
                 "Shots", "At most, to calibrate, train and evaluate on the chosen rig."
@@ -64,6 +65,7 @@ class DesignPanel(Panel):
         files = [
             add("Open recipe…", "Open a recipe file.", self._open),
             add("Save recipe…", "Save the recipe to a file.", self._save),
+            add("Revert", "Undo the changes since the recipe was chosen.", self._revert),
             add("Load data…", "Learn from a file of your own.", self._pick_data),
             add("Load folder…", "Learn from a folder with one folder a class.", self._pick_folder),
         ]
@@ -83,7 +85,7 @@ class DesignPanel(Panel):
         for index in 0, 1, 3, 4:
             costs.setStretch(index, 3)
         right = holder(column(costs, self.problem, self.previews, grow=self.previews))
-        body = split("design", {self.form: 46, right: 54})
+        body = split("design", {self.form: 44, right: 56})
         top = row(label("Recipe"), recipe_chooser(session), *files, None, *tools)
         self.setLayout(column(top, body, grow=body))
         self.settle = QTimer(self)
@@ -91,18 +93,21 @@ class DesignPanel(Panel):
         self.settle.timeout.connect(lambda: session.guarded(self._work_out))
         self.form.edited.connect(self._edited)
         session.recipe_chosen.connect(self._load)
-        session.rig_changed.connect(self._outdate)
+        session.rig_changed.connect(self._follow_rig)
         self._load()
 
     def use_data(self, path: Path, kind: str) -> None:
         """In the recipe as it is, if it takes this `kind` of data, or else in a built-in one."""
-        session, other = self.session, kind != self.form.widget("data.kind").get()
+        session, other = self.session, kind != self.form.value("data.kind")
 
         def use() -> None:
             if other:
                 session.choose_recipe(kind)
             self.form.widget("data.path").setText(str(path.resolve()))
-            self.previews.setCurrentWidget(self.previews.data)
+            self.previews.setCurrentWidget(
+                self.previews.table if kind in SHEETS else self.previews.data
+            )
+            self.settle.start(0)
             session.preferences.remember(path)
 
         session.discard(session.recipe_at_stake() * other, use)
@@ -119,7 +124,7 @@ class DesignPanel(Panel):
         session, recipe = self.session, self.session.ready_recipe()
         rig = session.rig if session.rig.is_preset else FIRST_RIG
         if session.rig.is_file and (settings := session.settings_of(session.rig)):
-            recipe = like_rig(recipe, settings.loop)
+            recipe, rig = like_rig(recipe, settings.loop), STAND_INS[settings.loop.feedback]
         running.train(
             session, session.recipe_name, recipe, rig if recipe.network.has_loop else RigName(MODEL)
         )
@@ -133,7 +138,19 @@ class DesignPanel(Panel):
 
     def _load(self) -> None:
         self.form.load(self.session.recipe.as_written())
+        self._columns_of = self.session.recipe.data.path
+        self._follow_rig()
+
+    def _follow_rig(self) -> None:
+        session, rig = self.session, self.session.rig
+        settings = session.settings_of(rig) if rig.is_file else None
+        self.form.follow(rig, settings.loop if settings else None)
+        if session.recipe_problem:  # it may have been this rig's alone
+            self._edited()
         self._outdate()
+
+    def _revert(self) -> None:
+        self.session.switch_recipe(self.session.recipe_name)
 
     def _edited(self) -> None:
         try:
@@ -160,7 +177,21 @@ class DesignPanel(Panel):
         recipe, rig = session.recipe, session.settings_of(session.rig)
         work = partial(preview, recipe, rig, session.capacities.get(session.rig))
         self._working = True
+        self.previews.table.show_file(None)
+        if recipe.data.kind in ONLY_FOR["target"] and recipe.data.path:
+            read = partial(read_table, recipe.data)
+            session.errand(read, partial(self._table_read, recipe.data.path), lambda _: None)
         session.errand(work, self._worked_out, self._worked_out)
+
+    def _table_read(self, path: Path, table: Overview) -> None:
+        """What names a column of the last file must not stand in the way of the next."""
+        if path != self.session.recipe.data.path:
+            return
+        self.form.offer_columns(names := [column.name for column in table.columns])
+        self.previews.table.show_file(table if self.session.recipe.data.kind in SHEETS else None)
+        if path != self._columns_of and (gone := self.form.forget_columns(names)):
+            self.session.log(f"{path.name} has no column {', '.join(gone)}, so that is unset.")
+        self._columns_of = path
 
     def _worked_out(self, outcome: Preview | Exception) -> None:
         self._working = False

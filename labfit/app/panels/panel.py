@@ -3,25 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QWidget
 
 from labfit.app.forms.number import commit_numbers
+from labfit.app.state.results import Origin
 from labfit.app.state.session import Session
 from labfit.app.widgets import pick, tip
 from labfit.events import Event
 
+DATA_FILES = "Data (*.csv *.tsv *.txt *.dat *.xlsx *.npz);;All files (*)"
 NO_BENCH = "The model has no instruments. Choose a bench in the Rig panel."
-
-
-class Origin(NamedTuple):
-    """Where the results in view came from."""
-
-    rig: str
-    simulated: bool
 
 
 class Commands:
@@ -104,8 +98,7 @@ class Panel(QWidget):
 
     def simulated(self) -> bool:
         """Whether the plots show simulated data."""
-        origin = self.origin()
-        return origin.simulated if origin else not self.session.is_real(self.session.rig)
+        return (self.origin() or self.session.origin_of(self.session.rig)).simulated
 
     def take(self, event: Event) -> None:
         """Each event, on the window's thread."""

@@ -1,5 +1,6 @@
 """Line up runs for the night."""
 
+import tomllib
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -7,19 +8,20 @@ from pathlib import Path
 from labfit.app.forms.choosers import recipe_chooser, rig_chooser
 from labfit.app.panels.panel import Panel
 from labfit.app.state import jobs as running
-from labfit.app.state.archive import edits, score_name, score_text
 from labfit.app.state.jobs import Begun
 from labfit.app.state.messages import sentence
 from labfit.app.state.queue import Item, QueueFile, State
+from labfit.app.state.results import differing, edits, score_name, score_text, stated
 from labfit.app.state.session import Session
 from labfit.app.widgets import Table, column, label, row
 from labfit.errors import Stopped
 from labfit.events import Event
 from labfit.rig.errors import LimitError, RigError
+from labfit.settings import flat
 from labfit.training.events import Result
 from labfit.training.recipe import Recipe
 
-HEADINGS = ("", "Recipe", "Rig", "Changes", "State", "Run file", "Outcome")
+HEADINGS = ("", "Recipe", "Rig", "Differs in", "State", "Outcome", "Run file", "All changes")
 EMPTY = "The queue is empty. Choose a recipe and a rig, and press Add."
 ABOUT = (
     "Each item keeps the recipe as it was when you added it. The queue goes on past a run that "
@@ -150,8 +152,9 @@ class QueuePanel(Panel):
         session.guarded(self._keep)
 
     def _finished(self, result: Result) -> None:
+        assert self._current
         score = f"{score_name(result.metric)} {score_text(result.metric, result.score)}"
-        self._conclude("finished", score + " (simulated)" * result.simulated)
+        self._conclude("finished", score + self.session.origin_of(self._current.rig_name).marks)
 
     def _failed(self, error: Exception) -> None:
         # A signal beyond the limits was never sent, and is the recipe's fault.
@@ -194,12 +197,19 @@ class QueuePanel(Panel):
         self._show(select)
         self.file.save(self.items)
 
+    def _difference(self, item: Item, settings: dict[str, dict[str, str]]) -> str:
+        """From the other items of its recipe, which is what the operator is comparing."""
+        alike = [settings[each.recipe] for each in self.items if each.name == item.name]
+        return stated(settings[item.recipe], differing(alike))
+
     def _show(self, select: Item | None = None) -> None:
         selected = self.table.chosen()
+        settings = {item.recipe: flat(tomllib.loads(item.recipe)) for item in self.items}
         rows = self.table.fill(
             (
-                str(n), Path(item.name).stem, Path(item.rig).name, item.changes,
-                "▲ " * item.broken_off + item.state, Path(item.run).name, item.outcome,
+                str(n), Path(item.name).stem, Path(item.rig).name, self._difference(item, settings),
+                "▲ " * item.broken_off + item.state, item.outcome, Path(item.run).name,
+                item.changes,
             )
             for n, item in enumerate(self.items, 1)
         )  # fmt: skip

@@ -1,14 +1,14 @@
 """Choose a simulated bench, or describe and check a real one."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from PyQt6.QtWidgets import QPlainTextEdit, QStackedWidget, QTabWidget
 
 from labfit.app.forms.choosers import rig_chooser
-from labfit.app.forms.form import Form
 from labfit.app.forms.number import Number
+from labfit.app.forms.rig_form import RigForm, blank_rig
 from labfit.app.panels.panel import Panel
 from labfit.app.plots.diagram import Diagram
 from labfit.app.state.session import Session
@@ -16,7 +16,7 @@ from labfit.app.widgets import Elided, Table, card, column, label, row, split, t
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control, Event
 from labfit.rig import search
-from labfit.rig.settings import Nominal, RigSettings
+from labfit.rig.settings import RigSettings
 from labfit_calibration.check import Finding, check
 
 RIG_FILES = "Rig files (*.toml)"
@@ -26,23 +26,21 @@ ABOUT = {
     "sim:ideal": "A perfect bench: nominal values, no noise and no drift.",
     "sim:harsh": "A difficult bench: larger errors, more noise, fast drift, a high-pass in the "
     "loop and an 8-bit oscilloscope.",
+    "sim:lab": "A bench as labs have them: higher-order filters, a slow driver that saturates, an "
+    "echo and a long latency. Each unit is built differently, and calibration must find out how.",
+    "sim:odd": "As sim:lab, with effects that the twin cannot describe: crosstalk, slewing and a "
+    "modulator that heats up. Training in the loop has to make up for them.",
+    "sim:fixed": "A classic delay reservoir: one fibre of 20.9 µs, a fixed gain, and J alone.",
+    "sim:host": "A modulator and a detector with no fibre. The computer closes the loop, so the "
+    "recurrence is digital.",
     "model": "The equations alone. There is no bench, so nothing is calibrated or measured.",
 }
 NEXT = (
     "A simulated bench is built for the delays and the response time of the recipe in use.\n\n"
-    "For your own bench, press New rig. Give each instrument's address, say which output drives "
-    "which modulator, and enter each modulator's limits. Then save the rig, and run the check."
+    "For your own bench, press New rig. Choose its kind of loop, give each instrument's address, "
+    "say which output drives which modulator, and enter each modulator's limits. Then save the "
+    "rig, and run the check."
 )
-
-
-def blank_rig() -> dict[str, Any]:
-    """The default wiring. Addresses and limits are left for the operator, who must know them."""
-    channels = {
-        name: {"generator": f"awg{index // 2 + 1}", "output": index % 2 + 1, "load": "50 ohm"}
-        for index, name in enumerate(("J", "b", "M1", "M2", "M3"))
-    }
-    generators: dict[str, Any] = {f"awg{n}": {} for n in (1, 2, 3)}
-    return {"loop": Nominal().as_written(), "generators": generators, "channels": channels}
 
 
 def _addresses(rig: RigSettings) -> set[str]:
@@ -57,7 +55,7 @@ class RigPanel(Panel):
         self.file: Path | None = None  # that the form was loaded from
         self._loaded: RigSettings | None = None
         self.findings: list[Finding] = []
-        self.form = Form(RigSettings, hidden=("format", "simulated"))
+        self.form = RigForm()
         self.form.edited.connect(self._edited)
         self.name, self.about = label(style="figure"), label(wrap=True)
         self.unit = Number("Unit", high=999_999, whole=True)
@@ -80,7 +78,8 @@ class RigPanel(Panel):
         buttons = [
             add("New rig", "Describe your bench.", self._new, self.idle),
             add("Open rig…", "Open a rig file.", self._open, self.idle),
-            add("Save rig…", "Save the rig to a file, and use it.", self._save, editing),
+            add("Save rig", "Save the rig to its file, and use it.", self._save, editing),
+            add("Save as…", "Save the rig to another file.", partial(self._save, True), editing),
             add(
                 "Search", "List the VISA instruments on the network and USB, and the serial ports.",
                 self._search, self.idle,
@@ -162,7 +161,9 @@ class RigPanel(Panel):
         self._list([])
         if self.file and (settings := self.session.settings_of(rig)):
             self.form.load(settings.as_written())
-            self._loaded = self.form.read()
+            self._loaded = settings
+            with suppress(SettingError):  # such as an unknown driver, which is shown in its place
+                self._loaded = self.form.read()
             return
         parts = rig.split(":")
         self.name.setText(rig)
@@ -189,11 +190,14 @@ class RigPanel(Panel):
     def _open(self) -> None:
         self.commands.pick("Open a rig", RIG_FILES, self.session.switch_rig)
 
-    def _save(self) -> None:
+    def _save(self, elsewhere: bool = False) -> None:
         try:
             self.form.read()
         except SettingError:  # each is explained in its place
             raise LabFitError("The rig is not saved. Correct the tabs marked ▲ first.") from None
+        if self.file and not elsewhere:
+            self.save(self.file)
+            return
         self.commands.pick("Save the rig", RIG_FILES, self.save, str(self.file or "my-bench.toml"))
 
     def _search(self) -> None:
@@ -205,9 +209,9 @@ class RigPanel(Panel):
         self.session.start("Searching", lambda _: search.search(), done=done)
 
     def _use_address(self) -> None:
-        table = list(self.form.parts)[self.form.tabs.currentIndex()]
-        boxes = [self.form.widget(key) for key in self.form.keys(f"{table}.", ".address")]
-        boxes = [box for box in boxes if box.isEnabled() and (len(boxes) == 1 or not box.text())]
+        editors, page = self.form.editors().items(), self.form.page
+        boxes = [box for key, box in editors if key.startswith(page) and key.endswith(".address")]
+        boxes = [box for box in boxes if box.isVisible() and (len(boxes) == 1 or not box.text())]
         if not (boxes and self.pages.currentIndex()):
             raise LabFitError(
                 "There is no empty address in view. Open a rig's Generators, Scope, Bias or Laser "

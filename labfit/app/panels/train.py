@@ -6,26 +6,30 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PyQt6.QtWidgets import QGridLayout
+from PyQt6.QtWidgets import QGridLayout, QLineEdit
 
 from labfit.app.forms.choosers import recipe_chooser, rig_chooser
-from labfit.app.panels.panel import Origin, Panel
+from labfit.app.panels.panel import Panel
 from labfit.app.plots.curves import Line, Series, trace_line
 from labfit.app.plots.learning import STEP, LearningCurves
-from labfit.app.plots.matrix import MatrixPlot, confusion
+from labfit.app.plots.matrix import MatrixPlot
+from labfit.app.plots.outcome import draw_outcome
 from labfit.app.plots.plot import TIME, Plot, link
 from labfit.app.plots.signals import SignalPlots
 from labfit.app.state import jobs as running
-from labfit.app.state.archive import rig_name, score_name, score_text
 from labfit.app.state.jobs import Begun
+from labfit.app.state.results import Origin, score_name, score_text
 from labfit.app.state.session import Session
 from labfit.app.state.worker import Ended, Job, Probed
 from labfit.app.widgets import GAP, Elided, Figure, column, duration, holder, label, row, split
+from labfit.errors import LabFitError
 from labfit.events import Event, Progress
 from labfit.model.signals import Array
+from labfit.recording.journal import move_into, write_journal
 from labfit.rig.events import Shot
 from labfit.rig.names import RigName
 from labfit.training.events import Finished, Snapshot, Step, Validated
+from labfit_calibration.events import Calibrated
 
 WAITING = "Appears during a run"
 FORECAST_POINTS = 300
@@ -52,7 +56,12 @@ class TrainPanel(Panel):
             ),
             add("Stop", "End the run and turn outputs off.", session.stop, lambda: self.job),
         ]  # fmt: skip
-        self.status = Elided("muted")
+        keep = add("Add note", "Keep the note in this run.", self._add_note, lambda: self.begun)
+        self.note = QLineEdit()
+        self.note.setPlaceholderText("A note on this run")
+        self.note.setFixedWidth(300)
+        self.note.returnPressed.connect(keep.trigger)
+        self.status = Elided()
         self.status.setText(
             "Press Start to calibrate, pre-train on the twin and train in the loop."
         )
@@ -61,7 +70,7 @@ class TrainPanel(Panel):
             "loss": Figure("Loss", "On the latest mini-batches."),
             "validation": Figure("Validation", "The score on examples that choose the weights."),
             "test": Figure("Test", "The score on held-out examples, measured once at the end."),
-            "shots": Figure("Shots", "Shots that trained or evaluated since the start."),
+            "shots": Figure("Shots", "All of this run: to calibrate, to train and to evaluate."),
             "rate": Figure("Shots a second", "Over the last twenty shots."),
             "left": Figure("Time left", "This stage, and the training shots to come."),
         }
@@ -84,8 +93,8 @@ class TrainPanel(Panel):
             grid.setRowStretch(index, share)
         choices = label("Recipe"), recipe_chooser(session), label("on"), rig_chooser(session)
         plots = split("train", {self.signals: 45, holder(grid): 55})
-        top = row(*choices, *buttons, self.status, grow=self.status)
-        self.setLayout(column(top, row(*self.figures.values()), plots, grow=plots))
+        top = row(*choices, *buttons, None, self.note, keep)
+        self.setLayout(column(top, row(*self.figures.values()), plots, self.status, grow=plots))
         self._forget()
         session.changed.connect(self._note_pause)
 
@@ -94,8 +103,7 @@ class TrainPanel(Panel):
         running.train(session, session.recipe_name, session.ready_recipe(), session.rig)
 
     def origin(self) -> Origin | None:
-        header = self.begun.run.header if self.begun else None
-        return Origin(header.rig, header.simulated) if header else None
+        return Origin.of(self.begun.run.header) if self.begun else None
 
     def _go_on(self) -> None:
         if self.session.paused:
@@ -106,6 +114,7 @@ class TrainPanel(Panel):
     def _forget(self) -> None:
         self.series: dict[str, Series] = defaultdict(Series)
         self.shots, self._began = 0, time.monotonic()
+        self._other_shots, self._verdict = 0, ""  # to calibrate, and before a resume
         self._times: deque[float] = deque(maxlen=20)
         self._pace: tuple[Progress, float] | None = None
 
@@ -137,17 +146,28 @@ class TrainPanel(Panel):
                 self.trace.draw(lambda: [trace_line(event.trace)])
             case Probed():
                 self._count(event)
+            case Calibrated():
+                self._other_shots += event.calibration.shots
+                self._show_shots()
             case Progress():
                 self._estimate(event, self.begun)
             case Finished():
-                self.figures["test"].set(score_text(metric, event.result.score))
+                result = event.result
+                self.figures["test"].set(score_text(metric, result.score))
+                self._verdict = f"{result.verdict} {result.comparison()} {result.uncertainty()}"
+                fired = result.calibration_shots + result.training_shots + result.evaluation_shots
+                self._other_shots = fired - self.shots  # some may have been repeated
+                self._show_shots()
                 self._judge("test", event.outputs, event.targets)
                 self.session.log(str(replace(event.result, run=Path(self.begun.run.path.name))))
             case Ended() if event.job is self.job:
                 self._end(event, self.begun)
 
     def _begin(self, begun: Begun) -> None:
+        if self.begun and self.note.text().strip() and self.begun.run.path != begun.run.path:
+            self.session.guarded(self._add_note)  # it was typed for the run that is leaving
         self._forget()
+        self._other_shots = begun.shots
         self.begun, self.job, self.broken_off = begun, self.session.jobs[0], None
         header, on_rig = begun.run.header, bool(begun.run.header.rig_file)
         self.signals.clear(WAITING if begun.recipe.network.has_loop else "This network has no loop")
@@ -168,18 +188,21 @@ class TrainPanel(Panel):
         self.job, self.broken_off = None, begun.run.path if ended.error else None
         self._tell("Broken off:" if ended.error else "Finished:", begun)
         self.figures["left"].set()
+        self._file_notes(begun)
         if self.shots > 1 and (rate := self.series["rate"].arrays()[1]).size:
             self.session.preferences.set_shot_rate(begun.run.header.rig, float(np.median(rate)))
         self.commands.refresh()
 
     def _tell(self, what: str, begun: Begun) -> None:
-        header = begun.run.header
-        self.status.setText(f"{what} {begun.run.path.name}, on {rig_name(header)}")
+        self.status.setText(f"{what} {begun.run.path.name}, on {self.origin()}. {self._verdict}")
+
+    def _show_shots(self) -> None:
+        self.figures["shots"].set(f"{self.shots + self._other_shots:,}")
 
     def _count(self, probed: Probed) -> None:
         series, times, now = self.series, self._times, probed.time - self._began
         self.shots += 1
-        self.figures["shots"].set(f"{self.shots:,}")
+        self._show_shots()
         series["phase"].add(now, probed.reading.phase)
         self.drift.draw(lambda: [Line("", *series["phase"].arrays(), 2)])
         times.append(now)
@@ -200,23 +223,18 @@ class TrainPanel(Panel):
                 left += begun.recipe.in_loop.shots / rate
             self.figures["left"].set(duration(left))
 
-    def _judge(self, split_name: str, outputs: Array, targets: Array) -> None:
+    def _judge(self, data: str, outputs: Array, targets: Array) -> None:
         assert self.begun
-        plot, schema = self.outcome, self.begun.schema
-        if schema.task == "classification":
-            plot.title.setText(f"Confusion ({split_name})")
-            plot.set_axes(("Predicted", ""), ("True", ""))
-            names = schema.output_names or [str(k) for k in range(schema.outputs)]
-            plot.pending = lambda: plot.set_matrix(confusion(outputs, targets), names)
-            return
-        forecast, operator = schema.task == "forecast", schema.task == "operator"
-        plot.title.setText("Forecast" if forecast else "Predictions")
-        along = "Step" if forecast else "Sample" if operator else "Example"
-        name = "Output" if operator or not schema.output_names else schema.output_names[0]
-        plot.set_axes((f"{along} of the {split_name} data", ""), (name, ""))
-        true, predicted = (
-            (values if operator else values[..., 0]).ravel()[:FORECAST_POINTS]
-            for values in (targets, outputs)
-        )
-        x = np.arange(float(len(true)))
-        plot.draw(lambda: [Line("true", x, true, 1, "wide"), Line("predicted", x, predicted)])
+        draw_outcome(self.outcome, self.begun.schema, data, outputs, targets, FORECAST_POINTS)
+
+    def _add_note(self) -> None:
+        assert self.begun
+        if not (text := self.note.text().strip()):
+            raise LabFitError("The note is empty. Type it first.")
+        write_journal(self.begun.run.path, "note", text)
+        self.note.clear()
+        self.session.log(f"Noted for {self.begun.run.path.name}: {text}")
+        self._file_notes(self.begun)
+
+    def _file_notes(self, begun: Begun) -> None:
+        self.session.errand(lambda: move_into(begun.run), lambda _: None)

@@ -7,8 +7,8 @@ import numpy as np
 
 from labfit.app.plots.curves import Line, Series
 from labfit.app.plots.plot import Plot, link
-from labfit.app.state.archive import score_name
 from labfit.app.state.jobs import Begun
+from labfit.app.state.results import score_name
 from labfit.training.trainer import phases_of
 
 STEP = ("Step", "")

@@ -7,6 +7,7 @@ from labfit.app.plots.curves import Line
 from labfit.app.plots.matrix import MatrixPlot
 from labfit.app.plots.plot import Plot
 from labfit.app.plots.signals import SignalPlots
+from labfit.app.plots.table_view import TableView
 from labfit.app.widgets import Elided, Table, column, holder, row
 from labfit.data.dataset import Dataset
 from labfit.design.preview import Preview
@@ -21,7 +22,7 @@ ROWS, COLUMNS, NODES_DRAWN = 30, 12, 16
 class Previews(QTabWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.signals = SignalPlots(2, HINT)
+        self.signals, self.table = SignalPlots(2, HINT), TableView()
         self.summary, self.rows = Elided(), Table((), HINT)
         self.examples = MatrixPlot("Examples, as the network sees them", ("", ""), ("", ""), HINT)
         self.graph = Plot("Connections", ("Node", ""), ("Cycle", ""), HINT)
@@ -36,7 +37,8 @@ class Previews(QTabWidget):
         data.setStretch(2, 1)
         self.data = holder(data, margins=(0, 4))
         self.addTab(holder(column(self.signals), margins=(0, 4)), "Signals")
-        self.addTab(self.data, "Data")
+        self.addTab(self.table, "Your file")
+        self.addTab(self.data, "Examples")
         self.addTab(holder(row(self.graph, self.matrix), margins=(0, 4)), "Equivalent network")
         self.addTab(holder(column(self.answers), margins=(0, 4)), "Answers")
 

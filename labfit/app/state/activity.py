@@ -141,6 +141,8 @@ class Activity(QObject):
             self.paused = False
             if job.rig == self.worker.held:  # it may have been shorter than a tick
                 self._used = time.monotonic()
+            if job.rig and job.rig.is_file and not (self.worker.held or ended.error):
+                self.log("The rig is off again. To keep the laser warm, press Connect first.")
             for rig, state in self.outputs.items():
                 if state == "on" and rig != self.worker.held and not self.busy:
                     self.outputs[rig] = "unsure"

@@ -25,6 +25,7 @@ class Begun(Event):
     schema: Schema
     training: Columns
     validation: Columns
+    shots: int
 
 
 def train(session: Session, name: str, recipe: Recipe, rig: RigName, **details: Any) -> None:
@@ -72,7 +73,7 @@ def _start(
                 run = Run(event.path)
                 schema = Schema.model_validate_json(run.header.schema)
                 curves = run.curve("training"), run.curve("validation")
-                control.emit(Begun(run, recipe, schema, *curves))
+                control.emit(Begun(run, recipe, schema, *curves, run.shot_counts().total()))
 
         control.check()
         control.emit(Notice(f"{title} on {Path(rig).name}."))

@@ -9,11 +9,11 @@ from labfit.folders import folder
 
 BUTTONS = {
     Remedy.CALIBRATE: "press Calibrate",
-    Remedy.CLEAR_TRIP: Remedy.CLEAR_TRIP,
-    Remedy.DATA: "in the Design panel, under Data",
+    Remedy.CLEAR_TRIP: "press Clear trip in the Rig panel",
+    Remedy.DATA: "in the Design panel, with Load data",
     Remedy.NEW_RIG: "press New rig in the Rig panel",
     Remedy.OFF: "STOP",
-    Remedy.RESUME: "select it in the Runs panel and press Resume.",
+    Remedy.RESUME: "select it in the Lab book and press Resume.",
 }
 
 

@@ -9,12 +9,15 @@ from PyQt6.QtCore import pyqtSignal
 
 from labfit.app.state.activity import Activity, OutputState
 from labfit.app.state.files import save_settings
-from labfit.app.state.worker import Job, Switched, carries_over
+from labfit.app.state.results import Origin
+from labfit.app.state.rig_files import RigFile, RigFiles
+from labfit.app.state.worker import Job, Switched
 from labfit.design.preview import describe_rig
 from labfit.errors import LabFitError
 from labfit.events import Control
 from labfit.rig.connect import switch_off
 from labfit.rig.names import MODEL, RigName
+from labfit.rig.script.starter import write_starter
 from labfit.rig.settings import RigSettings
 from labfit.training.recipe import Recipe, built_in
 
@@ -38,10 +41,9 @@ class Session(Activity):
         self.rig, self.rig_unsaved = FIRST_RIG, False
         self._set_aside = ""  # the bench that gave way to a recipe with no loop
         self.recipe, self.recipe_name = Recipe.find(FIRST_RECIPE), FIRST_RECIPE
-        self.recipe_problem = ""
+        self.recipe_problem, self._first = "", self.recipe
         self._kept = {self.recipe.to_toml()}  # recipes that a file, a run or the queue holds
-        self._files: dict[RigName, RigSettings] = {}  # as last read
-        self._allowed: list[RigSettings] = []
+        self._files = RigFiles()
         self.rig_chosen.connect(self.rig_changed)
 
     @property
@@ -50,21 +52,27 @@ class Session(Activity):
         return next((job.rig for job in self.jobs if job.rig), self.rig)
 
     def settings_of(self, rig: RigName) -> RigSettings | None:
-        return self._files[rig] if rig.is_file else describe_rig(rig, self.recipe)
+        return self._files[rig].settings if rig.is_file else describe_rig(rig, self.recipe)
 
     def name_of(self, rig: RigName) -> str:
-        return self._files[rig].name if rig.is_file else rig
+        return self._files[rig].settings.name if rig.is_file else rig
 
     def outputs_of(self, rig: RigName) -> OutputState:
         return self.outputs.get(rig, "unknown" if rig.is_file else "off")
 
     def is_real(self, rig: RigName) -> bool:
-        return rig.is_file and not self._files[rig].simulated
+        return rig.is_file and not self._files[rig].settings.simulated
+
+    def origin_of(self, rig: RigName) -> Origin:
+        settings = self._files[rig].settings if rig.is_file else describe_rig(rig, self._first)
+        return Origin(
+            rig, not self.is_real(rig), bool(settings and settings.loop.feedback == "host")
+        )
 
     def choose_rig(self, name: str | Path) -> None:
         self.require_idle()
         if (rig := _in_full(name)).is_file:
-            self._files[rig] = RigSettings.read(Path(rig))
+            self._files[rig] = RigFile.read(Path(rig))
             self.preferences.remember(Path(rig), "rigs")
         if self._displaces(rig):
             self.disconnect_rig()
@@ -81,15 +89,18 @@ class Session(Activity):
         self.require_idle()
         old, rig, held = self._files.get(self.rig), _in_full(path), self.worker.held == self.rig
         self.log(save_settings(settings, path))
-        settings = RigSettings.read(path)
-        if not (held and old and carries_over(old, settings)):
+        new = RigFile.read(path)
+        if new.script and not new.script.exists():
+            write_starter(new.script)
+            self.log(f"Wrote {new.script} for you to complete: it needs shoot() and off().")
+        if not (held and old and old.carries_over(new)):
             if held:
                 self.log("Other instruments, wiring or limits need a new connection: turning off.")
             self.choose_rig(rig)
             if held and not self.busy:
                 self.disconnect_rig()
             return
-        self._allowed += [settings] * (old in self._allowed)
+        self._files.allowed += [new] * (old in self._files.allowed)
         self.outputs[rig] = self.outputs.pop(self.rig, "on")
         self.worker.rename(rig)
         self.choose_rig(rig)
@@ -99,7 +110,7 @@ class Session(Activity):
         """Save the set points that were moved by hand in the rig's file."""
         self.unconfirmed([self.rig])  # reads the file again
         changes = {SET_POINTS[name]: text for name, text in self.worker.by_hand.items()}
-        self.save_rig(self._files[self.rig].changed(changes), Path(self.rig))
+        self.save_rig(self._files[self.rig].settings.changed(changes), Path(self.rig))
 
     def rig_at_stake(self) -> list[str]:
         return [RIG_UNSAVED] * self.rig_unsaved
@@ -182,34 +193,30 @@ class Session(Activity):
             Job("Setting the rig's values", self.worker.reset, control, rig=self.worker.held)
         )
 
-    def unconfirmed(self, rigs: list[RigName]) -> list[RigSettings]:
-        """The real ones, as their files are now, that the operator has not yet agreed to drive."""
+    def unconfirmed(self, rigs: list[RigName]) -> list[RigName]:
+        """Those, as their files are now, that the operator has not yet agreed to drive."""
         for rig in (name for name in rigs if name.is_file):
             if rig == self.rig and self.rig_unsaved:
                 raise LabFitError(f"{RIG_UNSAVED} Save it, or reopen it.")
-            old, self._files[rig] = self._files.get(rig), RigSettings.read(Path(rig))
-            if rig == self.rig and old != self._files[rig]:  # the form must show what is driven
+            old, self._files[rig] = self._files.get(rig), RigFile.read(Path(rig))
+            # The form must show what is driven.
+            if rig == self.rig and old and old.settings != self._files[rig].settings:
                 self.log(f"{Path(rig).name} was changed outside LabFit, and has been read again.")
                 self.rig_changed.emit()
-        real = [self._files[rig] for rig in dict.fromkeys(rigs) if self.is_real(rig)]
-        return [settings for settings in real if settings not in self._allowed]
+        return [rig for rig in dict.fromkeys(rigs) if rig.is_file and self._files.needs_a_yes(rig)]
 
     def allow(self, rigs: list[RigName], then: Callable[[], None]) -> None:
-        """Call `then` at once, or after a yes if real hardware would be driven."""
+        """Call `then` at once, or after a yes if real hardware would be driven or a script run."""
         if not (new := self.unconfirmed(rigs)):
             then()
             return
 
         def agree() -> None:
-            self._allowed += new
+            self._files.allow(files)
             self.allow(rigs, then)
 
-        names = " and ".join(f"“{settings.name}”" for settings in new)
-        question = (
-            f"This drives REAL hardware: {names}. The laser, the bias and the generators will "
-            "turn on, within the limits in the rig file. Is the bench ready?"
-        )
-        self.asked.emit(question, {"Drive the real rig": agree})
+        files, (question, yes) = [self._files[rig] for rig in new], self._files.question(new)
+        self.asked.emit(question, {yes: agree})
 
     def start(
         self, title: str, work: Callable[[Control], Any], own_values: bool = False, **details: Any
@@ -247,12 +254,18 @@ class Session(Activity):
         in_hand = rig in (self.worker.held, *(job.rig for job in self.jobs))
         unsure = [name for name, state in self.outputs.items() if state == "unsure"]
 
+        unknown_script = rig.is_file and self._files[rig].script not in self._files.scripts
+
         def turn_off(control: Control) -> None:
             self.worker.release()
-            names = dict.fromkeys(unsure + [rig] * (not in_hand))
+            names = dict.fromkeys(unsure + [rig] * (not (in_hand or unknown_script)))
             for name in (name for name in names if name.is_file):
                 switch_off(name)
                 control.emit(Switched(name, False))
+
+        def agree() -> None:
+            self._files.scripts.add(self._files[rig].script)
+            self.stop()
 
         for job in self.jobs:
             job.afterwards.clear()
@@ -260,6 +273,9 @@ class Session(Activity):
         self.log("STOP: turning outputs off.")
         if not (self.jobs and self.jobs[-1].title == "Stopping"):
             self.submit(Job("Stopping", turn_off, Control([self.inbox.put])))
+        if unknown_script:
+            question = f"To turn this rig off, LabFit must run {self._files[rig].script}."
+            self.asked.emit(question, {"Run the script": agree})
 
 
 def _in_full(name: str | Path) -> RigName:

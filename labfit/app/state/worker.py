@@ -6,10 +6,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from labfit.app.state.rig_files import RigFile
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Event, Listener, Notice, Progress
 from labfit.measurements.playing import Played
@@ -18,22 +18,8 @@ from labfit.rig.connect import connect
 from labfit.rig.errors import LimitError, RigError
 from labfit.rig.events import Outputs, Reading, Shot
 from labfit.rig.names import RigName
-from labfit.rig.settings import Nominal, RigSettings
-from labfit.settings import flat
+from labfit.rig.settings import Nominal
 from labfit.training.events import Checkpoint, Snapshot
-
-# Settings that an open bench looks up each time, so that they can change while it is on.
-LIVE = (
-    "name", "v_pi", "detector_volts", "retries", "bias.start", "laser.current", "*.ramp",
-    "loop.delays", "loop.response_time", "loop.high_pass", "loop.node_time", "*.volts_per_weight",
-)  # fmt: skip
-
-
-def carries_over(old: RigSettings, new: RigSettings) -> bool:
-    """Whether a bench that was opened with the old settings can go on with the new."""
-    before, after = flat(old.as_written()), flat(new.as_written())
-    changed = (key for key in before | after if before.get(key) != after.get(key))
-    return all(any(fnmatch(key, live) for live in LIVE) for key in changed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +98,7 @@ class Worker:
         self._thread = ThreadPoolExecutor(1, name)
         self._jobs: list[Job] = []  # that have not ended
         self._stack, self._visit = ExitStack(), ExitStack()
-        self._built_for: Nominal | None = None
+        self._built_for: Nominal | RigFile | None = None
 
     def submit(self, job: Job) -> None:
         self._jobs.append(job)
@@ -144,9 +130,10 @@ class Worker:
         connected = bool(bench and self.connected) or self._jobs[0].keep_on
         self.release()
         self.link = Control([self._listener, self._watch_held])
+        self._built_for = RigFile.read(Path(rig)) if rig.is_file else nominal
         self.held = rig
         bench = self._stack.enter_context(connect(rig, nominal, self.link))
-        self.opened, self._built_for, self.connected = bench, nominal, connected
+        self.opened, self.connected = bench, connected
         self._listener(Connected(rig, bench.capacity, bench.settings.loop))
         self._listener(Switched(rig, bool(bench.retry(bench.left_on))))
         return bench
@@ -176,7 +163,7 @@ class Worker:
     def rename(self, rig: RigName) -> None:
         """While there is no job: the open rig has been saved as this file."""
         if self.opened:
-            self.held, self.opened.name, self.opened.path = rig, rig, Path(rig)
+            self.held, self.opened.name, self.opened.path = rig, str(rig), Path(rig)
 
     def release(self) -> None:
         """For a job: turn the open rig off, and let go of it."""
@@ -204,10 +191,10 @@ class Worker:
 
     def _revise(self, bench: Bench) -> bool:
         """Take over what the rig's file now says, if that needs no new connection."""
-        assert bench.path
-        if not carries_over(bench.settings, settings := RigSettings.read(bench.path)):
+        assert bench.path and isinstance(self._built_for, RigFile)
+        if not self._built_for.carries_over(file := RigFile.read(bench.path)):
             return False
-        bench.settings = settings
+        self._built_for, bench.settings = file, file.settings
         if not self.by_hand:
             self._set_points(bench)
         return True
