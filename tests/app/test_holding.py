@@ -97,3 +97,39 @@ def test_without_connect_a_job_ends_with_everything_off(operator, server, rig_fi
     operator.window.open(rig_file)
     operator.do(operator.window.rig, "Check")
     assert server.received["laser"] and server.outputs_on() == []
+
+
+def test_a_laser_turned_off_by_hand_is_noticed_and_only_a_click_lights_it(
+    operator, server, lightings, window
+):
+    operator.session.lookout.start(20)
+    server.inject("front-panel-off", "laser")
+    operator.wait(lambda: operator.error)
+    operator.settle()
+    assert "laser" in operator.error and server.outputs_on() == []
+    assert not operator.session.worker.held and len(lightings) == 1
+    operator.do(window, "Connect")
+    assert sorted(server.outputs_on()) == WARM
+
+
+def test_a_trip_halts_the_queue_and_stays_until_the_operator_clears_it(operator, server, window):
+    for _ in range(2):
+        operator.click(window.queue, "Add")
+    operator.session.lookout.stop()
+    server.inject("trip", "laser")
+    operator.do(window.queue, "Run queue")
+    assert [item.state for item in window.queue.items] == ["failed", "waiting"]
+    operator.do(window, "Connect")
+    assert "press Clear trip" in operator.error and server.outputs_on() == []
+    operator.click(window.rig, "Clear trip")
+    operator.answer("Clear the trip")
+    operator.settle()
+    assert not operator.error and server.outputs_on() == []
+    operator.do(window, "Connect")
+    assert sorted(server.outputs_on()) == WARM
+
+
+def test_a_mistake_in_a_recipe_leaves_the_laser_on(operator, server, window):
+    operator.type(window.design, {"network.node_time": "100.1 ns"})
+    operator.do(window.train, "Start")
+    assert "whole number" in operator.error and sorted(server.outputs_on()) == WARM

@@ -121,3 +121,48 @@ def test_closing_during_a_run_asks_and_then_stops_safely(operator):
     operator.answer("Stop and quit")
     operator.wait(lambda: not window.isVisible())
     assert not instruments.laser.is_on() and Run(window.train.begun.run.path).status == "stopped"
+
+
+def test_a_script_is_imported_only_after_a_yes_to_its_present_text(operator, tmp_path):
+    window, script, ran = operator.window, tmp_path / "mine.py", tmp_path / "ran"
+    operator.click(window.rig, "New rig")
+    window.rig.form.widget("script").setChecked(True)
+    typed = {"loop.feedback": "Host", "v_pi": "2 V", "script.file": script.name}
+    limits = {
+        f"channels.{c}.{k}": v for c in "Jb" for k, v in {"min": "-4 V", "max": "4 V"}.items()
+    }
+    operator.type(window.rig, typed | limits)
+    assert not {"generators", "scope.address"} & set(window.rig.form.shown())
+    window.rig.save(tmp_path / "mine.toml")
+    assert "def shoot" in script.read_text() and "digital recurrence" in window.bar.rig.text()
+
+    code = f"open({str(ran)!r}, 'w')\nshoot = lambda v, rate: (v['J'], rate)\noff = lambda: None\n"
+    script.write_text(code)
+    for panel in window.panels:
+        panel.reveal()
+        operator.settle()
+    for panel, name in (window, "STOP"), (window, "Connect"), (window.rig, "Check"):
+        operator.do(panel, name)
+        assert str(script) in operator.dialog().text()
+        operator.answer("Cancel")
+    assert not ran.exists()
+    operator.click(window, "Connect")
+    operator.answer("Drive the real rig")
+    operator.settle()
+    assert ran.exists() and not operator.error
+    script.write_text(f"{code}# changed")
+    operator.click(window.rig, "Check")
+    assert str(script) in operator.dialog().text() and not operator.session.busy
+
+
+def test_a_load_is_confirmed_on_a_spare_input(operator, server, real_file):
+    panel = operator.window.rig
+    operator.window.open(real_file)
+    server.tee("J", 3)
+    panel.lists.setCurrentWidget(panel.loads)
+    operator.click(panel, "Measure load")
+    for answer in "It is cabled so", "Drive the real rig":
+        operator.answer(answer)
+    operator.settle()
+    assert panel.form.read().channels["J"].load_confirmed
+    assert panel.loads.state.text() == "Not confirmed: b, M1, M2, M3."

@@ -7,15 +7,17 @@ from pathlib import Path
 from PyQt6.QtWidgets import QPlainTextEdit, QStackedWidget, QTabWidget
 
 from labfit.app.forms.choosers import rig_chooser
+from labfit.app.forms.loads import Loads
 from labfit.app.forms.number import Number
 from labfit.app.forms.rig_form import RigForm, blank_rig
 from labfit.app.panels.panel import Panel
 from labfit.app.plots.diagram import Diagram
 from labfit.app.state.session import Session
-from labfit.app.widgets import Elided, Table, card, column, label, row, split, tip
+from labfit.app.widgets import Elided, Table, card, column, holder, label, row, split, tip
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control, Event
 from labfit.rig import search
+from labfit.rig.connect import clear_trip
 from labfit.rig.settings import RigSettings
 from labfit_calibration.check import Finding, check
 
@@ -72,9 +74,15 @@ class RigPanel(Panel):
         self.found.itemActivated.connect(lambda: session.guarded(self._use_address))
         self.lists = QTabWidget()
         self.lists.addTab(self.results, "Check")
-        self.lists.addTab(self.found, "Instruments found")
         self.diagram, self.status = Diagram(session), Elided("muted")
         add, editing = self.commands.add, self._editing
+        use = add(
+            "Use address", "Put the instrument that was found into the form's open tab.",
+            self._use_address, lambda: editing() and self.found.chosen(),
+        )  # fmt: skip
+        self.loads = Loads(self.commands)
+        self.lists.addTab(holder(column(self.found, row(use, None))), "Instruments found")
+        self.lists.addTab(self.loads, "Loads")
         buttons = [
             add("New rig", "Describe your bench.", self._new, self.idle),
             add("Open rig…", "Open a rig file.", self._open, self.idle),
@@ -85,8 +93,8 @@ class RigPanel(Panel):
                 self._search, self.idle,
             ),
             add(
-                "Use address", "Put the instrument that was found into the form's open tab.",
-                self._use_address, lambda: editing() and self.found.chosen(),
+                "Clear trip", "Have the laser's controller and the bias source forget a trip.",
+                self._clear_trip, lambda: self.idle() and session.rig.is_file,
             ),
             add(
                 "Check", "Test each instrument and channel with half-scale signals.",
@@ -142,6 +150,19 @@ class RigPanel(Panel):
     def take(self, event: Event) -> None:
         if isinstance(event, Finding):
             self._list([*self.findings, event])
+
+    def _clear_trip(self) -> None:
+        def work(_: Control) -> None:
+            session.worker.release()
+            clear_trip(rig)
+
+        def clear() -> None:
+            said = "The trip is cleared. Nothing is on until you connect or start."
+            session.start("Clearing a trip", work, rig=rig, done=lambda _: session.log(said))
+
+        session, rig = self.session, self.session.rig
+        question = "Has the cause of the trip been put right, and is everyone clear of the beam?"
+        session.asked.emit(question, {"Clear the trip": clear})
 
     def _editing(self) -> bool:
         return self.pages.currentWidget() is self.form and self.idle()
@@ -204,7 +225,7 @@ class RigPanel(Panel):
         def done(found: list[search.Found]) -> None:
             self.found.hint = "Nothing answered. Type each address into the form."
             self.found.fill((each.address, each.description) for each in found)
-            self.lists.setCurrentWidget(self.found)
+            self.lists.setCurrentIndex(1)
 
         self.session.start("Searching", lambda _: search.search(), done=done)
 

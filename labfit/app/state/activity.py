@@ -9,18 +9,20 @@ from PyQt6.QtCore import QObject, QTimer, pyqtSignal
 
 from labfit.app.state.messages import sentence
 from labfit.app.state.preferences import Preferences
-from labfit.app.state.worker import Connected, Ended, Inbox, Job, Switched, Worker
+from labfit.app.state.worker import Connected, Ended, Inbox, Job, Lost, Switched, Worker
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
 from labfit.rig.names import RigName
 
 TICK_MS = 50  # Python also needs this tick to notice a signal
+LOOK_MS = 2000  # between looks at a connected rig that no job is using
 OutputState = Literal["off", "on", "unknown", "unsure"]
 
 
 class Activity(QObject):
     happened = pyqtSignal(object)  # each Event, on the window's thread
     changed = pyqtSignal()  # anything that decides what an operator may do
+    stopping = pyqtSignal()  # nothing that was lined up may start
     complained = pyqtSignal(str)
 
     def __init__(self) -> None:
@@ -35,10 +37,14 @@ class Activity(QObject):
         self.outputs: dict[RigName, OutputState] = {}
         self.capacities: dict[RigName, int] = {}
         self._used = time.monotonic()  # when a job last had the rig that is held
+        self._told = False  # that Connect keeps the laser warm
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._deliver)
         self._timer.timeout.connect(self._mind_idle_time)
         self._timer.start(TICK_MS)
+        self.lookout = QTimer(self)
+        self.lookout.timeout.connect(self._look)
+        self.lookout.start(LOOK_MS)
 
     @property
     def busy(self) -> bool:
@@ -88,6 +94,7 @@ class Activity(QObject):
     def close(self) -> None:
         """Returns once the outputs are off and every file is closed."""
         self._timer.stop()
+        self.lookout.stop()
         self.worker.brake()()
         self.worker.close()
         self._desk.close()
@@ -115,6 +122,10 @@ class Activity(QObject):
         except Exception as error:
             self.complain(error)
 
+    def _look(self) -> None:
+        if self.held_is_idle and self.worker.held and self.worker.held.is_file:
+            threading.Thread(target=self.worker.look, name="look").start()
+
     def _mind_idle_time(self) -> None:
         minutes = self.preferences.idle_minutes
         if not self.held_is_idle:
@@ -130,6 +141,10 @@ class Activity(QObject):
                 self.changed.emit()
             elif isinstance(event, Connected):
                 self.capacities[event.rig] = event.capacity
+            elif isinstance(event, Lost):
+                self.stopping.emit()
+                self.complain(event.error)
+                self.disconnect_rig()
             elif isinstance(event, Ended):
                 self._end(event)
             self.happened.emit(event)
@@ -141,7 +156,8 @@ class Activity(QObject):
             self.paused = False
             if job.rig == self.worker.held:  # it may have been shorter than a tick
                 self._used = time.monotonic()
-            if job.rig and job.rig.is_file and not (self.worker.held or ended.error):
+            if job.rig and job.rig.is_file and not (self.worker.held or ended.error or self._told):
+                self._told = True
                 self.log("The rig is off again. To keep the laser warm, press Connect first.")
             for rig, state in self.outputs.items():
                 if state == "on" and rig != self.worker.held and not self.busy:

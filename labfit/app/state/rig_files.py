@@ -6,13 +6,14 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Self
 
+from labfit.errors import LabFitError
 from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import flat
 
 # Settings that an open bench looks up each time, so that they can change while it is on.
 LIVE = (
-    "name", "v_pi", "detector_volts", "retries", "bias.start", "laser.current", "*.ramp",
+    "name", "v_pi", "detector_volts", "retries", "bias.start", "laser.current",
     "loop.delays", "loop.response_time", "loop.high_pass", "loop.node_time", "*.volts_per_weight",
 )  # fmt: skip
 
@@ -53,6 +54,16 @@ class RigFiles(dict[RigName, RigFile]):
         """A script can do anything, even one whose rig file calls itself simulated."""
         file = self[rig]
         return bool(file.script or not file.settings.simulated) and file not in self.allowed
+
+    def unknown_script(self, rig: RigName) -> Path | None:
+        """That turning the rig off would run, as its file is now, with no yes yet."""
+        try:
+            script = RigFile.read(Path(rig)).script
+        except LabFitError:  # a damaged file is still turned off, by whatever it seems to name
+            script = self[rig].script
+            with suppress(OSError):
+                script = script or (Path(rig) if b"[script" in Path(rig).read_bytes() else None)
+        return None if script in self.scripts else script
 
     def question(self, rigs: list[RigName]) -> tuple[str, str]:
         """And the answer that agrees."""

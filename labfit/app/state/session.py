@@ -32,7 +32,6 @@ class Session(Activity):
     rig_changed = pyqtSignal()  # another rig, or other settings of this one
     recipe_chosen = pyqtSignal()
     recipe_edited = pyqtSignal()
-    stopping = pyqtSignal()
     asked = pyqtSignal(str, object)  # a question, and what each answer does
 
     def __init__(self) -> None:
@@ -254,7 +253,7 @@ class Session(Activity):
         in_hand = rig in (self.worker.held, *(job.rig for job in self.jobs))
         unsure = [name for name, state in self.outputs.items() if state == "unsure"]
 
-        unknown_script = rig.is_file and self._files[rig].script not in self._files.scripts
+        unknown_script = self._files.unknown_script(rig) if rig.is_file else None
 
         def turn_off(control: Control) -> None:
             self.worker.release()
@@ -264,7 +263,7 @@ class Session(Activity):
                 control.emit(Switched(name, False))
 
         def agree() -> None:
-            self._files.scripts.add(self._files[rig].script)
+            self._files.scripts.add(unknown_script)
             self.stop()
 
         for job in self.jobs:
@@ -274,7 +273,7 @@ class Session(Activity):
         if not (self.jobs and self.jobs[-1].title == "Stopping"):
             self.submit(Job("Stopping", turn_off, Control([self.inbox.put])))
         if unknown_script:
-            question = f"To turn this rig off, LabFit must run {self._files[rig].script}."
+            question = f"To turn this rig off, LabFit must run a script: {unknown_script}."
             self.asked.emit(question, {"Run the script": agree})
 
 

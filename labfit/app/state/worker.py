@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from labfit.events import Control, Event, Listener, Notice, Progress
 from labfit.measurements.playing import Played
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
-from labfit.rig.errors import LimitError, RigError
+from labfit.rig.errors import LimitError, RigError, SafetyStop
 from labfit.rig.events import Outputs, Reading, Shot
 from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal
@@ -53,6 +53,13 @@ class Probed(Event):
 class Switched(Event):
     rig: RigName
     on: bool
+
+
+@dataclass(frozen=True)
+class Lost(Event):
+    """The held rig, while no job was using it, was found changed or out of reach."""
+
+    error: Exception
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,7 @@ class Worker:
         self.link = Control()  # stopping it turns the open rig off
         self._listener = listener
         self._thread = ThreadPoolExecutor(1, name)
+        self._in_use = threading.RLock()  # the open rig, by a job or by `look`
         self._jobs: list[Job] = []  # that have not ended
         self._stack, self._visit = ExitStack(), ExitStack()
         self._built_for: Nominal | RigFile | None = None
@@ -128,6 +136,8 @@ class Worker:
             self.connected |= self._jobs[0].keep_on
             return bench
         connected = bool(bench and self.connected) or self._jobs[0].keep_on
+        if self.opened and not self.link.stopped:  # or a new connection would undo a late press
+            self.opened.verify()
         self.release()
         self.link = Control([self._listener, self._watch_held])
         self._built_for = RigFile.read(Path(rig)) if rig.is_file else nominal
@@ -137,6 +147,24 @@ class Worker:
         self._listener(Connected(rig, bench.capacity, bench.settings.loop))
         self._listener(Switched(rig, bool(bench.retry(bench.left_on))))
         return bench
+
+    def look(self) -> None:
+        """From another thread: see that the open rig is as it was left, unless a job has it."""
+        if not self._in_use.acquire(blocking=False):
+            return
+        try:
+            if self.opened and not self.link.stopped:
+                self.opened.verify()
+        except Exception as error:
+            if not self.link.stopped:  # to which a stop looks like a fault
+                self.connected = False
+                for job in self._jobs.copy():  # none of them was ordered in the knowledge of it
+                    if job.rig and job.rig.is_file:
+                        job.control.stop()
+                self._listener(Lost(error))
+                self.link.stop()
+        finally:
+            self._in_use.release()
 
     def light(self, control: Control) -> None:
         """For a job: bring the open rig's laser and bias to their set points."""
@@ -172,7 +200,8 @@ class Worker:
             self._listener(Notice(f"You last set {self.moved()}. The rig's values apply again."))
             self.by_hand = {}
         try:
-            self._stack.close()
+            with self._in_use:
+                self._stack.close()
             if bench and self.held:
                 self._listener(Switched(self.held, False))
         finally:
@@ -209,7 +238,8 @@ class Worker:
         result = error = None
         try:
             try:
-                with self._visit:
+                drives = job.rig and (job.rig.is_file or job.rig == self.held)
+                with self._in_use if drives else nullcontext(), self._visit:
                     result = job.work(job.control)
             except BaseException as cause:
                 self.connected &= _is_harmless(cause, job.rig == self.held)
@@ -226,4 +256,6 @@ class Worker:
 def _is_harmless(error: BaseException, on_held_rig: bool) -> bool:
     """A mistake in a recipe is no reason to cool the laser. A fault of the rig or of ours is."""
     fault = isinstance(error, RigError | Stopped) and not isinstance(error, LimitError)
-    return isinstance(error, LabFitError) and not (fault and on_held_rig)
+    return isinstance(error, LabFitError) and not (
+        fault and (on_held_rig or isinstance(error, SafetyStop))
+    )
