@@ -8,6 +8,7 @@ class Remedy(StrEnum):
 
     CALIBRATE = "run `labfit calibrate`"
     CLEAR_TRIP = "run `labfit rig clear-trip`"
+    CONFIRM_LOAD = "run `labfit rig confirm-load`"
     DATA = "with --data"
     NEW_RIG = "write a file with `labfit rig new FILE`"
     OFF = "`labfit rig off`"

@@ -1,5 +1,6 @@
 """An open rig. Everything that LabFit plays or sets goes through a Bench."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -15,7 +16,7 @@ from labfit.events import Control, Notice
 from labfit.rig.errors import BadTrace, Fault, LimitError, RigError, SafetyStop
 from labfit.rig.events import Outputs
 from labfit.rig.guards.outputs import BiasSupply, LaserSupply, Output, Supply
-from labfit.rig.limits import Waveform, channel_limits, require_within
+from labfit.rig.limits import Waveform, channel_limits, held_back, require_within
 from labfit.rig.protocols import (
     Instrument,
     Instruments,
@@ -89,7 +90,7 @@ class Bench:
         self._pool = ThreadPoolExecutor(len(self._sources) + 1, "instrument")
         self._margin = LATENCY + SLACK / settings.loop.sample_rate
         self._scope_rate, self.capacity = self.retry(self._measure_up)
-        self.remarks = self.retry(self._inspect)  # on each source's protections, by label
+        self.remarks = self.retry(self._inspect)  # on protections and loads, for `rig check`
 
     @property
     def control(self) -> Control:
@@ -203,10 +204,12 @@ class Bench:
     @contextmanager
     def guarded(self, finish: Callable[[], None]) -> Iterator[None]:
         """Everything goes off on a stop or an error. Otherwise `finish` is called."""
+        braking, ended = threading.Lock(), threading.Event()
 
         def brake() -> None:
-            with suppress(RigError):  # the working thread tries again below, and reports it
-                self.off()
+            with braking, suppress(RigError):  # the working thread tries again, and reports it
+                if not ended.is_set():
+                    self.off()
 
         with self.control.on_stop(brake):
             try:
@@ -215,6 +218,9 @@ class Bench:
             except BaseException as error:
                 self.off(error)
                 raise
+            finally:
+                with braking:  # or a late brake would reopen closed ports
+                    ended.set()
 
     @contextmanager
     def attached(self, control: Control) -> Iterator[None]:
@@ -305,8 +311,10 @@ class Bench:
     def _verify(self) -> None:
         self._together(output.verify for output in self._outputs.values())
 
-    def _inspect(self) -> dict[str, list[str]]:
-        return {label: output.inspect() for label, output in self._outputs.items()}
+    def _inspect(self) -> dict[str, str]:
+        remarks = {f"{k} protections": " ".join(one.inspect()) for k, one in self._outputs.items()}
+        remarks["loads"] = held_back(self._limits)
+        return {subject: text for subject, text in remarks.items() if text}
 
     def _get_ready(self) -> None:
         """Let every instrument refuse what it will refuse, while nothing is on yet."""

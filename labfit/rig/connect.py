@@ -67,6 +67,8 @@ def operate(reached: Reached, control: Control) -> Iterator[Bench]:
                 f"It goes off when this ends, or with {Remedy.OFF}."
             )
             control.emit(Notice(text, warning=True))
+        if "loads" in bench.remarks:
+            control.emit(Notice(bench.remarks["loads"]))
         yield bench
 
 

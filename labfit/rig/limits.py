@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from labfit.errors import Remedy
 from labfit.rig.errors import LimitError, RigError
 from labfit.rig.protocols import FULL_SCALE, Record, load_factor
 from labfit.rig.settings import Channel, Nominal, RigSettings
@@ -89,7 +90,7 @@ class Limits:
     @property
     def _confirm(self) -> str:
         return (
-            "confirm its load: measure it with `labfit rig confirm-load`, or set "
+            f"confirm its load: {Remedy.CONFIRM_LOAD}, or set "
             f"channels.{self.name}.load_confirmed if you are sure of it"
         )
 
@@ -166,3 +167,19 @@ def voltage_ranges(
 ) -> dict[str, tuple[float, float]]:
     """What `Bench.voltage_range` gives for each channel, with no instrument."""
     return {name: (one.low, one.high) for name, one in channel_limits(settings, peaks).items()}
+
+
+def held_back(limits: Mapping[str, Limits]) -> str:
+    """What the loads that are not confirmed cost, if anything."""
+    ranges = [
+        f"{name} plays {si(one.low, 'V', 3)} to {si(one.high, 'V', 3)}, not "
+        f"{si(one.full.low, 'V', 3)} to {si(one.full.high, 'V', 3)}"
+        for name, one in limits.items()
+        if one.high - one.low < 0.99 * (one.full.high - one.full.low)
+    ]
+    if not ranges:
+        return ""
+    return (
+        f"Until their loads are confirmed, {'; '.join(ranges)}. That narrows the phases and "
+        f"weights that training can use. To release a channel, {Remedy.CONFIRM_LOAD}."
+    )

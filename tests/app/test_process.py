@@ -41,6 +41,26 @@ app = application()
 QTimer.singleShot(0, play)
 raise SystemExit(launch(pathlib.Path(sys.argv[1])))
 """
+# Windows sends these, and may end the process as soon as they return.
+LOG_OFF = """
+import os, pathlib, sys
+from PyQt6.QtCore import QTimer
+from labfit.app.main import application, launch
+
+def log_off():
+    (window,) = [w for w in app.topLevelWidgets() if hasattr(w, "session")]
+    window.bench.play()
+    input()
+    if sys.argv[2] == "aboutToQuit":
+        app.aboutToQuit.emit()
+    else:
+        app.commitDataRequest.emit(None)
+    os._exit(0)
+
+app = application()
+QTimer.singleShot(0, log_off)
+launch(pathlib.Path(sys.argv[1]))
+"""
 
 
 @pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed")
@@ -70,3 +90,16 @@ def test_a_signal_turns_outputs_off_and_ends_the_app(server, rig_file, name):
             app.kill()
     assert (app.returncode, server.outputs_on()) == (1, []) and "Traceback" not in errors
     assert server.received["laser"]
+
+
+@pytest.mark.parametrize("name", ["commitDataRequest", "aboutToQuit"])
+def test_a_fake_windows_logoff_turns_outputs_off_before_it_returns(server, rig_file, name):
+    command = [sys.executable, "-c", LOG_OFF, rig_file, name]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True) as app:
+        try:
+            while "J" not in server.outputs_on() and app.poll() is None:
+                time.sleep(0.02)
+            app.communicate("\n", timeout=60)
+        finally:
+            app.kill()
+    assert (app.returncode, server.outputs_on()) == (0, [])

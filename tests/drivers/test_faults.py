@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from benchmarks.faults import faulty_run
+from benchmarks.faults import HARM, faulty_run
 from labfit.events import Control, Notice
 from labfit.rig.connect import connect
 from labfit.rig.errors import Fault, RigError
@@ -43,11 +43,10 @@ def test_a_fault_is_logged_and_the_shot_repeated(serve, volts, generator, scope,
 @pytest.mark.parametrize(("seed", "retries", "end"), [(1, 8, "finished"), (6, 0, "gave_up")])
 def test_random_faults_in_a_training_run_do_no_harm(monkeypatch, seed, retries, end):
     monkeypatch.setattr(korad, "GAP", 0.004)
-    tally = faulty_run(seed, shots=6, rate=0.15, retries=retries)
+    tally = faulty_run(seed, shots=6, rate=0.15, retries=retries, meddling=0.4)
     assert tally[end] == 1
     assert tally["faults"] >= (5 if retries else 1)
-    harm = ["hangs", "crashes", "wrong_traces_accepted", "outputs_left_on", "shots_lost"]
-    assert {name: tally[name] for name in harm if tally[name]} == {}
+    assert {name: tally[name] for name in HARM if tally[name]} == {}
 
 
 def test_an_upload_to_an_instrument_that_stopped_reading_times_out(serve, monkeypatch):

@@ -45,7 +45,7 @@ class Faults:
                 [n for n in names if kind != POWER_CYCLE or n not in SUPPLIES]
             )
             # One at a time, or faults would pile up on an instrument that is seldom spoken to.
-            self.pending = [fault for fault in self.pending if fault.instrument != name]
+            self.pending = [f for f in self.pending if f.instrument != name or f.kind in HANDS]
             chances = 0 if name in SUPPLIES else PATIENCE.get(kind, 0)
             self.pending.append(Pending(kind, name, self.random.randint(0, chances)))
 
