@@ -1,10 +1,7 @@
 """An open rig. Everything that LabFit plays or sets goes through a Bench."""
 
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -13,23 +10,19 @@ import numpy as np
 
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
-from labfit.rig.errors import BadTrace, Fault, LimitError, RigError, SafetyStop
-from labfit.rig.events import Outputs
-from labfit.rig.guards.outputs import BiasSupply, LaserSupply, Output, Supply
+from labfit.rig.errors import BadTrace, Fault, LimitError, RigError
+from labfit.rig.guards.sources import Sources, settle
 from labfit.rig.limits import Waveform, channel_limits, held_back, require_within
 from labfit.rig.protocols import (
     Instrument,
     Instruments,
-    Protected,
     Record,
     Rehearsing,
-    Source,
     Trace,
     Witness,
     is_simulated,
 )
 from labfit.rig.ranging import Ranging
-from labfit.rig.safety import GLANCE, Switchboard
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
 
@@ -53,26 +46,18 @@ class Bench:
     ) -> None:
         self.name, self.settings, self.path = name, settings, path
         self.instruments = instruments
-        self._controls = [control]
         peaks = {name: unit.peak for name, unit in instruments.generators.items()}
         self._limits = channel_limits(settings, peaks)
         self._limits["J"].require_swing(settings.v_pi)
 
         self.bias = settings.bias.start if settings.bias and instruments.bias else None
         self.laser = settings.laser.current if settings.laser and instruments.laser else None
-        self._generators = {f"generator {n}": unit for n, unit in instruments.generators.items()}
-        sources = {"laser": instruments.laser, **self._generators, "bias": instruments.bias}
-        self._sources: dict[str, Source] = {k: source for k, source in sources.items() if source}
-        self._switchboard = Switchboard(self._sources)
-        self._supplies: dict[str, Supply] = {}
-        if instruments.laser and settings.laser:
-            self._supplies["laser"] = LaserSupply(instruments.laser, settings.laser)
-        if instruments.bias and settings.bias:
-            self._supplies["bias"] = BiasSupply(instruments.bias, settings.bias)
-        self._outputs = {
-            k: Output(k, unit) for k, unit in self._generators.items()
-        } | self._supplies
-        self._instruments: dict[str, Instrument] = {**self._sources, "scope": instruments.scope}
+        self._sources = Sources(settings, instruments, control)
+        self._generators = self._sources.generators
+        self._instruments: dict[str, Instrument] = {
+            label: output.source for label, output in self._sources.outputs.items()
+        }
+        self._instruments["scope"] = instruments.scope
         self.identities = {label: one.identity for label, one in self._instruments.items()}
         real = [label for label, identity in self.identities.items() if not is_simulated(identity)]
         if settings.simulated and real:
@@ -81,20 +66,17 @@ class Bench:
                 f"{self.identities[real[0]]}. Remove that line."
             )
         self.simulated = not {"scope", *self._generators} <= set(real)
-        self._on = self._ready = False
-        self._halted = ""  # why this bench will turn nothing on again
         # glibc hands a shot's megabytes of temporaries back to the system, and faults them in
         # again for the next, unless it has once freed a block that is larger than them all.
         np.empty(30_000_000, np.uint8)
         self._ranging = Ranging(settings.detector_volts)
-        self._pool = ThreadPoolExecutor(len(self._sources) + 1, "instrument")
         self._margin = LATENCY + SLACK / settings.loop.sample_rate
         self._scope_rate, self.capacity = self.retry(self._measure_up)
         self.remarks = self.retry(self._inspect)  # on protections and loads, for `rig check`
 
     @property
     def control(self) -> Control:
-        return self._controls[-1]
+        return self._sources.controls[-1]
 
     def voltage_range(self, channel: str) -> tuple[float, float]:
         """All that a channel may play: see `Limits`."""
@@ -106,25 +88,24 @@ class Bench:
 
     def left_on(self) -> list[str]:
         """The sources that are on. A laser or a bias among them is watched from now on."""
-        labels = [label for label, source in self._sources.items() if source.is_on()]
-        for label in self._supplies.keys() & labels:
-            self._supplies[label].lit = True
-        return labels
+        return self._sources.left_on()
 
     def verify(self) -> None:
         """Raise SafetyStop, with everything off, if someone else has turned off or changed an
         output. Every shot does this too. The bench then refuses all work until it is reopened."""
-        self.retry(self._verify)
+        self.retry(self._sources.verify)
 
     def shoot(self, volts: Mapping[str, Waveform]) -> Trace:
         """One attempt at a shot. A channel that is left out stays at rest."""
         records, samples = self._encode(volts)
         rate = self.settings.loop.sample_rate
-        with self._watching():
+        with self._sources.watching():
             self._move(laser=self.laser, bias=self.bias)
-            self._announce(True)
-            self._together(
-                partial(self._load, label, partial(unit.load, records[label], rate, index == 0))
+            self._sources.announce(True)
+            self._sources.together(
+                partial(
+                    self._sources.load, label, partial(unit.load, records[label], rate, index == 0)
+                )
                 for index, (label, unit) in enumerate(self._generators.items())
             )
             while (trace := self._capture(samples / rate + self._margin)).clipped:
@@ -152,10 +133,10 @@ class Bench:
             try:
                 if failures:
                     self._reconnect(pause=failures * self.settings.scope.timeout / 2)
-                with self._watching():
+                with self._sources.watching():
                     return attempt()
             except Fault as fault:
-                self._require_running()  # a stop looks like a fault to the shot that it cuts off
+                self._sources.require_running()  # to a shot, a stop looks like a fault
                 failures += 1
                 if failures > retries:
                     error = RigError(
@@ -183,44 +164,15 @@ class Bench:
 
     def off(self, cause: BaseException | None = None) -> None:
         """Turn everything off, or raise a RigError that says what may still be on."""
-        self._ready = False
-        try:
-            self._turn_off(self._sources)
-        except RigError as error:
-            lines = f"{cause or ''}\n{error}".strip().splitlines()  # the cause may be a failed off
-            raise RigError("\n".join(dict.fromkeys(lines))) from cause
-        self._announce(False)
+        self._sources.off(cause)
 
     def quiet(self) -> None:
         """Turn the generators off. The laser and the bias stay on, to stay warm."""
-        try:
-            with self._watching(), suppress(Fault):  # or the next run would undo a late press
-                self._together(self._outputs[label].verify for label in self._generators)
-        except SafetyStop as stop:  # the work that has ended is whole, and the next is refused
-            self.control.emit(Notice(str(stop), warning=True))
-        self._turn_off(self._generators)
-        self._announce(any(supply.lit for supply in self._supplies.values()))
+        self._sources.quiet()
 
-    @contextmanager
-    def guarded(self, finish: Callable[[], None]) -> Iterator[None]:
+    def guarded(self, finish: Callable[[], None]) -> AbstractContextManager[None]:
         """Everything goes off on a stop or an error. Otherwise `finish` is called."""
-        braking, ended = threading.Lock(), threading.Event()
-
-        def brake() -> None:
-            with braking, suppress(RigError):  # the working thread tries again, and reports it
-                if not ended.is_set():
-                    self.off()
-
-        with self.control.on_stop(brake):
-            try:
-                yield
-                finish()
-            except BaseException as error:
-                self.off(error)
-                raise
-            finally:
-                with braking:  # or a late brake would reopen closed ports
-                    ended.set()
+        return self._sources.guarded(finish)
 
     @contextmanager
     def attached(self, control: Control) -> Iterator[None]:
@@ -230,10 +182,10 @@ class Bench:
         """
         refusal = None
         with ExitStack() as stack:
-            if control not in self._controls:
+            if control not in self._sources.controls:
                 stack.enter_context(self.control.on_stop(control.stop))
-            self._controls.append(control)
-            stack.callback(self._controls.pop)
+            self._sources.controls.append(control)
+            stack.callback(self._sources.controls.pop)
             with self.guarded(self.quiet):
                 try:
                     yield
@@ -245,7 +197,7 @@ class Bench:
             raise refusal
 
     def close(self) -> None:
-        self._pool.shutdown()
+        self._sources.pool.shutdown()
 
     def _measure_up(self) -> tuple[float, int]:
         """The least rate to ask of the oscilloscope, and the most samples in a shot."""
@@ -277,46 +229,32 @@ class Bench:
 
     def _capture(self, span: float) -> Trace:
         scope = self.instruments.scope
-        self._require_running()
+        self._sources.require_running()
         scope.arm(span, self._scope_rate, *self._ranging.window)
-        self._require_running()
+        self._sources.require_running()
         next(iter(self._generators.values())).fire()
         # A source that is as it should be after the trigger did not restart before it.
-        checks = [self._pool.submit(output.verify) for output in self._outputs.values()]
+        checks = [
+            self._sources.pool.submit(output.verify) for output in self._sources.outputs.values()
+        ]
         try:
             trace = scope.read()
         finally:
-            self._settle(checks)
-        self._require_running()
-        self._together(
+            settle(checks)
+        self._sources.require_running()
+        self._sources.together(
             u.confirm_played for u in self._generators.values() if isinstance(u, Witness)
         )
         return trace
 
-    @contextmanager
-    def _watching(self) -> Iterator[None]:
-        """After a SafetyStop nothing turns on again, whoever catches it."""
-        if self._halted:
-            raise SafetyStop(self._halted)
-        try:
-            yield
-        except SafetyStop as stop:
-            self._require_running()  # a stop looks like one to the check that it cuts off
-            if self._halted:
-                raise
-            self._halted = f"{stop} LabFit has stopped. Start again only when the bench is safe."
-            self.off(error := SafetyStop(self._halted))
-            raise error from None
-
-    def _verify(self) -> None:
-        self._together(output.verify for output in self._outputs.values())
-
     def _inspect(self) -> dict[str, str]:
-        remarks = {f"{k} protections": " ".join(one.inspect()) for k, one in self._outputs.items()}
+        remarks = {
+            f"{k} protections": " ".join(one.inspect()) for k, one in self._sources.outputs.items()
+        }
         remarks["loads"] = held_back(self._limits)
         return {subject: text for subject, text in remarks.items() if text}
 
-    def _get_ready(self) -> None:
+    def _rehearse(self) -> None:
         """Let every instrument refuse what it will refuse, while nothing is on yet."""
         self._inspect()
         rate, samples = self.settings.loop.sample_rate, min(REHEARSAL, self.capacity)
@@ -326,69 +264,22 @@ class Bench:
         for index, (label, unit) in enumerate(self._generators.items()):
             if isinstance(unit, Rehearsing):
                 jobs.append(partial(unit.rehearse, records[label], rate, index == 0))
-        self._together(jobs)
-        self._verify()
-        self._ready = True
+        self._sources.together(jobs)
+        self._sources.verify()
+        self._sources.rehearsed = True
 
     def _move(self, **targets: float | None) -> None:
-        self._require_running()
-        if not self._ready:
-            self._get_ready()
+        self._sources.require_running()
+        if not self._sources.rehearsed:
+            self._rehearse()
         for label, target in targets.items():
-            if target is not None and (supply := self._supplies[label]).reached != target:
-                self._announce(True)
-                sleep = (lambda _: None) if self.settings.simulated else self._sleep
-                supply.move(target, partial(self._switch_on, label), sleep)
-
-    def _load(self, label: str, load: Callable[[], None]) -> None:
-        output = self._outputs[label]
-        if not isinstance(output.source, Protected):  # which looks for itself
-            output.verify()
-        self._switch_on(label, load)
-        output.lit = True
-
-    def _turn_off(self, labels: Iterable[str]) -> None:
-        for label in labels:
-            self._outputs[label].release()
-        self._switchboard.off(labels)
+            if target is not None:
+                self._sources.move(label, target)
 
     def _reconnect(self, pause: float) -> None:
-        for label in self._generators:  # one that lost power may be set up afresh
-            self._outputs[label].release()
+        self._sources.release(self._generators)  # one that lost power may be set up afresh
         try:
-            self._together(instrument.reconnect for instrument in self._instruments.values())
+            self._sources.together(one.reconnect for one in self._instruments.values())
         except Fault:
-            self._sleep(pause)  # it may be starting up
+            self._sources.sleep(pause)  # it may be starting up
             raise
-
-    def _together(self, jobs: Iterable[Callable[[], None]]) -> None:
-        self._settle([self._pool.submit(job) for job in jobs])
-
-    def _settle(self, futures: list[Future[None]]) -> None:
-        while wait(futures, GLANCE).not_done:
-            pass
-        for future in sorted(futures, key=lambda f: not isinstance(f.exception(), SafetyStop)):
-            future.result()
-
-    def _switch_on(self, label: str, action: Callable[[], None]) -> None:
-        self._switchboard.switch_on(label, action, self._stopped)
-
-    def _stopped(self) -> bool:
-        return any(control.stopped for control in self._controls)
-
-    def _require_running(self) -> None:
-        if self._stopped():
-            raise Stopped("Stopped by the operator.")
-
-    def _sleep(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0 and not self._stopped():
-            time.sleep(min(left, GLANCE))
-
-    def _announce(self, on: bool) -> None:
-        if on:
-            self._require_running()
-        if on != self._on:
-            self._on = on
-            for control in set(self._controls):
-                control.emit(Outputs(on))

@@ -113,7 +113,7 @@ def test_rig_off_clears_what_answers_and_names_what_does_not(serve, volts, tmp_p
     server = serve()
     with connect(server.rig, Nominal(), Control()) as bench:
         bench.shoot(volts(bench))
-        bench._switchboard.off = lambda labels: None
+        bench._sources.switchboard.off = lambda labels: None
     with pytest.raises(RigError, match="bias MAY STILL BE ON"):
         switch_off(server.rig.changed({"bias.address": str(tmp_path / "unplugged")}))
     assert server.outputs_on() == ["bias"]

@@ -69,6 +69,8 @@ def confirm_load(rig: Path, channel: str, scope_input: int, control: Control) ->
 
 def _for_measuring(settings: RigSettings, name: str, scope_input: int) -> RigSettings:
     """The generators and the spare input alone. The channel counts as unconfirmed."""
+    if settings.script:
+        raise LabFitError("A script answers for its own volts, so there is no load to confirm.")
     if name not in settings.channels:
         raise LabFitError(f"There is no channel {name!r}. Use {', '.join(settings.channels)}.")
     if scope_input in (settings.scope.channel, settings.scope.trigger):
