@@ -9,8 +9,9 @@ from labfit.shots.sampling import wrapped
 from labfit_calibration.experiment import Experiment
 from labfit_calibration.validation import play_silence
 
-# A bias source is slow and coarse, so b(t) corrects until this many radians have gathered.
-HANDOVER = 0.5
+# A bias source is slow and coarse, so the drive corrects until this many radians have gathered,
+# or most of what it has room for.
+HANDOVER, LEAST_HANDOVER = 0.5, 0.01
 UNCONNECTED = 0.5  # radians: a source that moves the phase less over its range is not used
 
 
@@ -41,7 +42,7 @@ def measure_bias(player: Player, experiment: Experiment, scatter: float) -> dict
     if swing:
         slope = move(home)
     if abs(slope) * swing < UNCONNECTED:
-        text = "The bias source hardly moves the operating point, so b(t) alone will hold it."
+        text = "The bias source hardly moves the operating point, so it stays where it is."
         bench.control.emit(Notice(text, warning=True))
         return {}
     found = replace(player.transfer, bias=home, bias_v_pi=math.pi / slope)
@@ -49,14 +50,28 @@ def measure_bias(player: Player, experiment: Experiment, scatter: float) -> dict
     return {"bias_v_pi": abs(found.bias_v_pi * scatter / (slope * swing))}
 
 
-def recentre(player: Player) -> None:
-    """Let the bias source take the correction over from b(t), a period back if its range ends."""
+def hold_at_quadrature(player: Player) -> None:
+    """Choose the phase that the twin has: 0 if the rig can be kept there, and else as it is."""
+    bench, transfer = player.bench, player.transfer
+    if transfer.wraps(player.ports):
+        player.transfer = replace(transfer, held=0.0)
+        return
+    for held in (0.0, math.pi, wrapped(transfer.phase_at(bench.bias))):
+        player.transfer = replace(transfer, held=held)
+        if recentre(player, 0):
+            return
+
+
+def recentre(player: Player, beyond: float | None = None) -> bool:
+    """Let the bias source take the correction over, a period back if its range ends."""
     bench, transfer, limits = player.bench, player.transfer, player.bench.settings.bias
     if not (limits and transfer.bias_v_pi) or bench.bias is None:
-        return
-    correction = wrapped(transfer.phase_at(bench.bias))
-    if abs(correction) < HANDOVER:
-        return
+        return False
+    if beyond is None:
+        beyond = min(max(0.7 * transfer.room(player.ports), LEAST_HANDOVER), HANDOVER)
+    correction = wrapped(transfer.phase_at(bench.bias) - transfer.held)
+    if abs(correction) < beyond:
+        return True
     target, period = bench.bias - correction * transfer.bias_v_pi / math.pi, transfer.bias_v_pi * 2
     for volts in (target, target - period, target + period):
         if limits.min <= volts <= limits.max:
@@ -64,4 +79,5 @@ def recentre(player: Player) -> None:
                 text = f"The bias reached its limit and stepped back a period, to {volts:.2f} V."
                 bench.control.emit(Notice(text))
             bench.set_bias(volts)
-            return
+            return True
+    return False

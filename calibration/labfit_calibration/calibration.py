@@ -1,8 +1,8 @@
 """A rig's measured parameters with the shots behind them, and the file that keeps them."""
 
-import io
 import math
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -10,33 +10,16 @@ import numpy as np
 
 from labfit.errors import LabFitError, Remedy
 from labfit.files import new_file
+from labfit.model.loop import LoopModel
+from labfit.model.parameters import part
+from labfit.model.records import shared_signals, simulate
 from labfit.model.signals import Array
 from labfit.rig.protocols import Trace
-from labfit.settings import si
-from labfit.shots.sampling import wrapped
-from labfit.shots.transfer import Arm, Transfer
-
-FORMAT, VERSION = "LabFit calibration", 1
-TRACE_FIELDS = ("gain", "offset", "start", "step")
-LABELS = {
-    "v_pi": ("Vπ", "V"),
-    "phase": ("Operating point", "rad"),
-    "response_time": ("Response time", "s"),
-    "high_pass": ("High-pass corner", "Hz"),
-    "gain": ("Detector gain", "V"),
-    "offset": ("Detector offset", "V"),
-    "noise": ("Noise in x", ""),
-    "latency": ("Latency of J", "s"),
-    "b_v_pi": ("Vπ of b", "V"),
-    "b_skew": ("Latency of b after J", "s"),
-    "bias_v_pi": ("Vπ of the bias port", "V"),
-    "delay": ("delay", "s"),
-    "skew": ("latency after J", "s"),
-    "slope": ("gain", "1/V"),
-    "null": ("null", "V"),
-    "curve": ("curve", "1/V²"),
-    "pedestal": ("pedestal", ""),
-}
+from labfit.rig.settings import Feedback, Nominal, RigSettings
+from labfit.settings import with_error
+from labfit.shots.sampling import delayed, wrapped
+from labfit.shots.transfer import Transfer
+from labfit_calibration.twin.described import findings, label
 
 
 class Row(NamedTuple):
@@ -47,10 +30,7 @@ class Row(NamedTuple):
 
     def texts(self) -> tuple[str, str]:
         """The value and its uncertainty, with their unit."""
-        if self.unit in ("s", "V", "Hz"):
-            return si(self.value, self.unit, 5), si(self.uncertainty, self.unit, 2)
-        unit = f" {self.unit}".rstrip()
-        return f"{self.value:.4f}{unit}", f"{self.uncertainty:.2g}{unit}"
+        return with_error(self.value, self.uncertainty, self.unit)
 
 
 @dataclass(frozen=True)
@@ -71,7 +51,8 @@ class Fitted:
 @dataclass(frozen=True)
 class Calibration:
     transfer: Transfer
-    uncertainties: dict[str, float]  # of what was measured, by names like "v_pi" and "M1.delay"
+    twin: LoopModel  # as training saw the rig then
+    uncertainties: dict[str, float]  # of what was measured, by its dotted name in the transfer
     fits: tuple[Fitted, ...]
     rig: str
     simulated: bool
@@ -81,27 +62,62 @@ class Calibration:
     residual: float  # rms of x less the twin's prediction, on fresh shots
     probe_residual: float  # `Reading.residual` on those shots
     floor: float  # rms of x at rest, sampled in the same way
+    feedback: Feedback
+    laser: float  # its current in amperes, or 0 if that is not known
+
+    @property
+    def nominal(self) -> Nominal:
+        """The loop as it was measured, in a rig file's terms."""
+        twin = self.twin
+        return Nominal(
+            feedback=self.feedback,
+            sample_rate=self.sample_rate,
+            response_time=twin.response_time,
+            delays=(*twin.delays, *(fibre.delay for fibre in twin.fibres)),
+            high_pass=twin.detector.high_pass,
+        )
+
+    @property
+    def is_close(self) -> bool:
+        """Whether the twin misses x by little more than noise and its grid explain."""
+        return self.residual <= math.hypot(1.6 * self.floor, 0.006)
 
     def table(self) -> list[Row]:
-        values = asdict(replace(self.transfer, phase=wrapped(self.transfer.phase)))
-        groups = {"": values} | {f"M{d + 1}.": arm for d, arm in enumerate(values["arms"])}
+        transfer = replace(self.transfer, phase=wrapped(self.transfer.phase))
+        labels = {name: label(name, transfer.loop) for name in self.uncertainties}
+        ranked = sorted((each, name) for name, each in labels.items() if each)
         return [
-            Row(prefix.replace(".", " ") + label, group[key], self.uncertainties[name], unit)
-            for prefix, group in groups.items()
-            for key, (label, unit) in LABELS.items()
-            if (name := prefix + key) in self.uncertainties
+            Row(each.text, part(transfer, k), self.uncertainties[k], each.unit)
+            for each, k in ranked
         ]
 
-    def summary(self) -> str:
-        """The table as text, and how well the twin did."""
-        rows = [(row.name, *row.texts()) for row in self.table()]
-        lines = [f"{name:<22}{value:>14} ± {uncertainty}" for name, value, uncertainty in rows]
-        title = f"{self.rig}{' (simulated)' * self.simulated}, from {self.shots} shots"
-        verdict = (
+    def findings(self) -> list[tuple[str, str]]:
+        """For each place in the loop that has a block: its title, and what is there."""
+        return findings(self.transfer.loop)
+
+    def sentences(self) -> list[str]:
+        return [f"{place}: {what}." for place, what in self.findings()]
+
+    def verdict(self) -> str:
+        text = (
             f"On fresh shots the twin misses x by {self.residual:.4f} rms; "
             f"the noise at rest is {self.floor:.4f}."
         )
-        return "\n".join([title, *lines, verdict])
+        if self.is_close:
+            return text
+        return (
+            f"{text} The rig does something that the twin lacks. To a network that is trained on "
+            f"the twin alone, that is like {self.residual / self.floor:.1f} times the noise, so "
+            "training goes on in the loop, and refits the twin on its shots."
+        )
+
+    def summary(self) -> str:
+        """The blocks in words, the table as text, and how well the twin did."""
+        rows = [(row.name, *row.texts()) for row in self.table()]
+        width = max(len(name) for name, _, _ in rows) + 1
+        lines = [f"{name:<{width}}{value:>14} ± {uncertainty}" for name, value, uncertainty in rows]
+        title = f"{self.rig}{' (simulated)' * self.simulated}, from {self.shots} shots"
+        return "\n".join([title, "", *self.sentences(), "", *lines, "", self.verdict()])
 
     def figures(self) -> dict[str, Any]:
         return {
@@ -109,79 +125,59 @@ class Calibration:
             "simulated": self.simulated,
             "calibration_shots": self.shots,
             "residual": self.residual,
+            "floor": self.floor,
+            "blocks": dict(self.findings()),
             "table": [row._asdict() for row in self.table()],
         }
 
+    def predict(self, rig: RigSettings, volts: Mapping[str, Array], bias: float | None) -> Array:
+        """The detector's volts, without noise, for any volts at the modulators from rest on."""
+        transfer, cell, samples = self.transfer, 1 / self.sample_rate, len(volts["J"])
+
+        def swing(name: str) -> Array:
+            return volts[name] - rig.channels[name].rest if name in volts else np.zeros(samples)
+
+        b = delayed(swing("b"), transfer.b_skew / cell) * math.pi / (transfer.b_v_pi or math.inf)
+        M = [
+            delayed(arm.weight(rig.channels[name].rest + swing(name)), arm.skew / cell)
+            for name, arm in zip(rig.arms, transfer.arms, strict=True)
+        ]
+        # The arms leak at rest, so the loop is given time to come to that state.
+        loop, longest = transfer.loop, max(self.nominal.delays, default=0)
+        lead = math.ceil((6 * longest + loop.settling) / cell)
+        J, b, *M = (
+            np.pad(each, (lead, 0), "edge")
+            for each in (swing("J") * math.pi / transfer.v_pi, b, *M)
+        )
+        b, weights = shared_signals(loop, cell, b, np.reshape(M, (len(M), len(J))))
+        x = simulate(
+            loop, cell, J[:, None], weights, None, transfer.phase_at(bias), transfer.power, b=b
+        )
+        return transfer.offset + transfer.gain * x[lead:, 0]
+
     def save(self, target: Path | str | BinaryIO) -> None:
         """Write an HDF5 file, never over another."""
+        from labfit_calibration.calibration_file import image
+
         if isinstance(target, Path | str):
             with new_file(Path(target)) as draft:
-                draft.write_bytes(self._image())
+                draft.write_bytes(image(self))
         else:
-            target.write(self._image())
-
-    def _image(self) -> bytes:
-        import h5py
-
-        def store(group: Any, name: str, values: Array) -> None:
-            group.create_dataset(name, data=values, compression="gzip", shuffle=True)
-
-        image = io.BytesIO()
-        with h5py.File(image, "w", track_order=True) as file:
-            file.attrs.update(_scalars(self), format=FORMAT, version=VERSION)
-            file.create_group("uncertainties").attrs.update(self.uncertainties)
-            transfer = file.create_group("transfer", track_order=True)
-            transfer.attrs.update(_scalars(self.transfer))
-            for d, arm in enumerate(self.transfer.arms):
-                transfer.create_group(f"M{d + 1}").attrs.update(_scalars(arm))
-            shots = file.create_group("shots", track_order=True)
-            for i, fit in enumerate(self.fits):
-                shot = shots.create_group(f"{i:02d}")
-                shot.attrs.update({key: getattr(fit.trace, key) for key in TRACE_FIELDS})
-                shot.attrs["label"] = fit.label
-                store(shot, "codes", fit.trace.codes)
-                # The codes are exact. Three digits are plenty for what is only plotted.
-                store(shot, "model", fit.model.astype(np.float16))
-                store(shot, "residual", (fit.measured - fit.model).astype(np.float16))
-                for channel, volts in fit.volts.items():
-                    store(shot, f"volts/{channel}", volts)
-        return image.getvalue()
+            target.write(image(self))
 
     @classmethod
     def load(cls, source: Path | str | BinaryIO) -> Self:
-        import h5py
+        from labfit_calibration.calibration_file import Newer, contents
 
         name = str(source) if isinstance(source, Path | str) else "The stored data"
         try:
-            with h5py.File(source, "r") as file:
-                values = _attributes(file)
-                if values.pop("format") != FORMAT:
-                    raise ValueError
-                if values.pop("version") > VERSION:
-                    raise LabFitError(f"{name} is from a newer LabFit. Update LabFit to use it.")
-                arms = tuple(Arm(**_attributes(arm)) for arm in file["transfer"].values())
-                transfer = Transfer(arms=arms, **_attributes(file["transfer"]))
-                fits = tuple(map(_fitted, file["shots"].values()))
-                return cls(transfer, _attributes(file["uncertainties"]), fits, **values)
+            values = contents(source)
+            return cls(fits=tuple(Fitted(**fit) for fit in values.pop("fits")), **values)
+        except Newer:
+            raise LabFitError(f"{name} is from a newer LabFit. Update LabFit to use it.") from None
         except FileNotFoundError:
             raise LabFitError(f"{name} does not exist. To make one, {Remedy.CALIBRATE}.") from None
         except (OSError, KeyError, TypeError, ValueError):
             raise LabFitError(
                 f"{name} is not a calibration, or is damaged. To make one, {Remedy.CALIBRATE}."
             ) from None
-
-
-def _scalars(record: Any) -> dict[str, Any]:
-    values = {field.name: getattr(record, field.name) for field in fields(record)}
-    return {key: value for key, value in values.items() if np.isscalar(value)}
-
-
-def _attributes(group: Any) -> dict[str, Any]:
-    return {key: np.asarray(value).item() for key, value in group.attrs.items()}
-
-
-def _fitted(shot: Any) -> Fitted:
-    values, model = _attributes(shot), shot["model"][()].astype(float)
-    label, volts = values.pop("label"), {name: data[()] for name, data in shot["volts"].items()}
-    trace = Trace(shot["codes"][()], **values)
-    return Fitted(label, volts, trace, model + shot["residual"][()], model)

@@ -1,18 +1,14 @@
 """First contact with a rig: each instrument, each channel's scale, and one small shot."""
 
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from labfit.errors import LabFitError
 from labfit.events import Control, Event
 from labfit.files import check_new
-from labfit.model.signals import Clock, Signals
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig, operate, reach, turn_off
 from labfit.rig.errors import RigError
@@ -20,10 +16,10 @@ from labfit.rig.protocols import TRANSCRIPT
 from labfit.rig.safety import stop_on_signals
 from labfit.rig.settings import Nominal
 from labfit.settings import si
-from labfit.shots.player import ROUGH_MARGIN, Player
-from labfit.shots.probes import MATCH
-from labfit.shots.scaling import DRIVE_TOLERANCE, WEIGHT_TOLERANCE, drive_scale, weight_scale
-from labfit.shots.transfer import Transfer
+from labfit_calibration.calibrating import survey
+from labfit_calibration.diagnosis import CalibrationError, ChannelError, strengths
+from labfit_calibration.experiment import Experiment
+from labfit_calibration.survey import J_SWING
 
 WEAKEST = 0.6  # times as strongly as stated: 50 ohms where a high impedance is stated gives half
 
@@ -44,10 +40,10 @@ def check(rig: Rig | Bench, control: Control, transcript: Path | None = None) ->
         control.emit(finding)
 
     def play(bench: Bench) -> None:
+        for subject, text in bench.remarks.items():
+            note(Finding(subject, True, text))
         for finding in check_signals(bench):
             note(finding)
-        if all(finding.ok for finding in findings):  # it plays more than half scale
-            note(_small_shot(bench))
 
     if isinstance(rig, Bench):
         parts = rig.instruments
@@ -77,66 +73,40 @@ def check(rig: Rig | Bench, control: Control, transcript: Path | None = None) ->
 
 
 def check_signals(bench: Bench) -> Iterator[Finding]:
-    settings = bench.settings
-    drives = {n: drive_scale(bench, n) for n in sorted(settings.channels.keys() & {"J", "b"})}
-    for name, (scale, response) in drives.items():
-        if response.match < MATCH or response.gain < settings.detector_volts / 100:
-            text = "The detector does not follow it. Check its cable, the laser and scope.channel."
-            if name == "J":  # the other tests need J
-                yield Finding("channel J", False, f"{text} {_play_for_measuring(bench)}")
-                return
-            yield Finding(f"channel {name}", False, text)
-        else:
-            seen = f"Half scale shows a Vπ of {si(settings.v_pi / scale, 'V', 3)}"
-            yield _scale_finding(name, seen, scale, DRIVE_TOLERANCE, "v_pi")
-    for arm, name in enumerate(settings.arms):
-        if not (scale := weight_scale(bench, arm, *drives["J"])):
-            text = (
-                f"It does not feed x back after {si(settings.loop.delays[arm], 's')}. Check its "
-                "cable, that it is not swapped with another, its fibre link and loop.delays. If "
-                "every arm fails, check the laser's current and loop.response_time."
+    """Calibration's own survey, so that a rig which passes can be calibrated."""
+    try:
+        found = survey(bench)
+    except ChannelError as error:
+        dark = error.channel == "J" and isinstance(error, CalibrationError)
+        text = f"{error} {_play_for_measuring(bench)}" if dark else str(error)
+        yield Finding(f"channel {error.channel}", False, text)
+        return
+    transfer = found.transfer
+    for name, (key, stated, seen) in strengths(bench.settings, found.best).items():
+        text = f"It shows a Vπ of {si(seen, 'V', 3)}"
+        if name in bench.settings.arms:
+            text = f"It shows {si(seen, 'V', 2)} for M = 1"
+        if weak := stated / seen < WEAKEST:
+            text += (
+                f", so it acts {stated / seen:.2g} times as strongly as the rig file says. Check "
+                f"its load and gain, and {key}"
             )
-            yield Finding(f"channel {name}", False, text)
-        else:
-            volts = si(settings.channels[name].volts_per_weight / scale, "V", 2)
-            seen = f"It shows {volts} for M = 1"
-            yield _scale_finding(name, seen, scale, WEIGHT_TOLERANCE, "volts_per_weight")
+        yield Finding(f"channel {name}", not weak, f"{text}.")
+    text = (
+        f"Latency {si(transfer.latency, 's', 2)}, modulator phase {transfer.phase:.2f} rad, "
+        f"{si(transfer.gain, 'V', 2)} at x = 1."
+    )
+    yield Finding("shot", True, text)
 
 
 def _play_for_measuring(bench: Bench) -> str:
     """With the modulators disconnected, the operator measures each output's volts instead."""
-    for name in bench.settings.arms:
-        drive_scale(bench, name)
-    spans = []
-    for name in bench.settings.channels:
-        low, high = (si(end, "V", 3) for end in bench.half_range(name))
+    experiment, spans = Experiment(bench), []
+    for name, channel in bench.settings.channels.items():
+        ends = experiment.span(name, J_SWING * bench.settings.v_pi)
+        low, high = (si(channel.rest + end, "V", 3) for end in ends)
         spans.append(f"{name} {low} to {high}")
     return f"If you are measuring the outputs instead, they should have shown: {', '.join(spans)}."
-
-
-def _scale_finding(name: str, seen: str, scale: float, tolerance: float, setting: str) -> Finding:
-    if WEAKEST < scale < tolerance:
-        return Finding(f"channel {name}", True, f"{seen}.")
-    text = f"{seen}, so it acts {scale:.2g} times as strongly as the rig file says. "
-    if scale > 1:
-        text += "THE MODULATOR MAY SEE MORE THAN ITS LIMITS: a high impedance doubles the volts. "
-    return Finding(f"channel {name}", False, f"{text}Check its load, gain and {setting}.")
-
-
-def _small_shot(bench: Bench) -> Finding:
-    loop = bench.settings.loop
-    cells = math.ceil(max(loop.delays, default=loop.node_time * 100) * loop.sample_rate)
-    clock = Clock(1 / loop.sample_rate, cells, 2)
-    J = np.linspace(-1, 1, 4, dtype=np.float32).reshape(1, 1, 4)
-    b, M = np.zeros((1, 1), np.float32), np.zeros((1, len(loop.delays), 1), np.float32)
-    player = Player(bench, Transfer.nominal(bench), margin=ROUGH_MARGIN)
-    reading = player.play(Signals(clock, loop.delays, J, b, M), "bench").reading
-    return Finding(
-        "shot",
-        True,
-        f"Latency {si(reading.latency, 's', 2)}, "
-        f"modulator phase {reading.phase:.2f} rad, {si(reading.gain, 'V', 2)} at x = 1.",
-    )
 
 
 @contextmanager

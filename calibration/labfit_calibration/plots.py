@@ -6,8 +6,12 @@ from datetime import datetime
 
 import numpy as np
 
+from labfit.model.blocks import Filter
+from labfit.model.loop import LoopModel
+from labfit.model.records import simulate
 from labfit.model.signals import Array
 from labfit_calibration.calibration import Calibration, Fitted
+from labfit_calibration.twin.described import PLACES
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Plot:
     x_label: str
     y_label: str
     curves: tuple[Curve, ...]
+    log_x: bool = False
 
 
 def shot_plots(calibration: Calibration) -> list[tuple[Plot, Plot]]:
@@ -49,6 +54,34 @@ def arm_plot(calibration: Calibration) -> Plot:
         volts = np.linspace(arm.low, arm.high, 101)
         curves.append(Curve(f"M{d + 1}", volts, arm.weight(volts)))
     return Plot("Weight modulators", "Voltage at the modulator (V)", "M", tuple(curves))
+
+
+def response_plots(calibration: Calibration) -> list[Plot]:
+    """The magnitude and the phase of each filter that was found, and the driver's curve."""
+    loop, top = calibration.transfer.loop, calibration.sample_rate / 2
+    blocks = {title: block for place, title in PLACES.items() if (block := getattr(loop, place))}
+    lowest = min(
+        [top / 1000, *(block.high_pass / 5 for block in blocks.values() if block.high_pass)]
+    )
+    frequency = np.geomspace(lowest, top, 400)
+    gains = {title: block.response(frequency) for title, block in blocks.items()}
+    sizes = {k: np.maximum(20 * np.log10(np.abs(gain)), -60) for k, gain in gains.items()}
+    angles = {k: np.degrees(np.unwrap(np.angle(gain))) for k, gain in gains.items()}
+    plots = [
+        Plot(
+            title, "Frequency (Hz)", y, tuple(Curve(k, frequency, v) for k, v in rows.items()), True
+        )
+        for title, y, rows in (
+            ("Filters", "Gain (dB)", sizes),
+            ("Filters' phase", "Phase (°)", angles),
+        )
+    ]
+    if loop.curve:
+        s = np.linspace(-1, 1, 201) * calibration.transfer.known
+        alone = LoopModel(Filter(), curve=loop.curve, nonlinearity="identity")
+        curves = Curve("Driver", s, simulate(alone, 1, s[:, None])[:, 0]), Curve("Linear", s, s)
+        plots.append(Plot("Driver's curve", "Input (rad)", "Output (rad)", curves))
+    return plots
 
 
 def history_plots(calibrations: Sequence[Calibration]) -> list[Plot]:

@@ -17,9 +17,10 @@ from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal
 from labfit.shots.player import Player
 from labfit.shots.transfer import Transfer
+from labfit_calibration.bias import hold_at_quadrature, recentre
+from labfit_calibration.calibrating import calibrate
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
-from labfit_calibration.identify import calibrate, prove_channels
 from labfit_calibration.validation import random_signals, validate
 
 CHECK_SHOTS = 2  # one to find the phase, and one to compare with the twin
@@ -69,9 +70,9 @@ def obtain(bench: Bench, file: Path | Calibration | None = None) -> Calibration:
     if old is None:
         return renew(bench)
     fits = _same_wiring(bench, old)
-    shots = prove_channels(bench) + CHECK_SHOTS if fits else 0  # a load may have changed since
+    shots = CHECK_SHOTS * fits
     if fits and (transfer := _checked(bench, old)):
-        current = replace(old, transfer=transfer, shots=shots)
+        current = replace(old, transfer=transfer, shots=shots, laser=bench.laser or 0.0)
         bench.control.emit(Notice(f"The calibration of {old.created[:16]} UTC still holds."))
         bench.control.emit(Calibrated(current))
         return current
@@ -96,7 +97,8 @@ def _same_wiring(bench: Bench, calibration: Calibration) -> bool:
     rig = bench.settings
     return (
         len(rig.arms) == len(calibration.transfer.arms)
-        and ("b" in rig.channels) == ("b_v_pi" in calibration.uncertainties)
+        and ("b" in rig.channels) == bool(calibration.transfer.b_v_pi)
+        and rig.loop.feedback == calibration.feedback
         and math.isclose(rig.loop.sample_rate, calibration.sample_rate)
     )
 
@@ -113,5 +115,8 @@ def _checked(bench: Bench, old: Calibration) -> Transfer | None:
         return True
 
     allowed = math.hypot(1.3 * old.residual, 0.003)
-    agrees = bench.retry(find_phase) and validate(player)[0].residual < allowed
-    return player.transfer if agrees else None
+    if not bench.retry(find_phase):
+        return None
+    if not recentre(player) and player.model.phase != old.transfer.held:
+        hold_at_quadrature(player)  # it has drifted further than the drive can make up for
+    return player.transfer if validate(player)[0].residual < allowed else None

@@ -1,202 +1,226 @@
-"""A rig's values from volts alone: first guesses from gentle shots, then one joint fit."""
+"""A rig's values from volts alone: first guesses from a shot for each channel, then one fit."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from labfit.shots.probes import MATCH, Mismatch, Response
+from labfit.model.blocks import Fibre
+from labfit.model.parameters import changed
+from labfit.shots.alignment import frames_x
+from labfit.shots.locating import MATCH, Response
+from labfit.shots.player import Player
+from labfit.shots.probes import Mismatch
 from labfit.shots.sampling import wrapped
 from labfit.shots.transfer import Arm, Transfer
 from labfit_calibration import diagnosis
-from labfit_calibration.calibration import Fitted
-from labfit_calibration.experiment import Experiment
-from labfit_calibration.model import ARM_VALUES, Take, Values, fit, predict
+from labfit_calibration.experiment import Experiment, Take
+from labfit_calibration.fitting.least_squares import Fit
+from labfit_calibration.fitting.search import TRIAL_STEPS, grow, prune
+from labfit_calibration.twin import guesses
+from labfit_calibration.twin.moves import Moves
+from labfit_calibration.twin.takes import NOTHING, Estimate, Takes
+from labfit_calibration.validation import play_silence
 
-V_PI_FACTORS = np.geomspace(0.3, 3.3, 15)  # a wrong load alone makes it half or twice
+J_SWING, WIDEST = 0.65, 3  # half-wave voltages: in most shots, and at most
 LARGEST_WEIGHT = 5  # an arm's curve is explored no further than to where a line would give this
-CLEAR_MATCH = 0.8  # a J cable on an arm's modulator also gives a response, but a poorer one
-GRID_ERROR = 0.01  # cells by which the grid may bias a delay or a latency
+# A block must cut the misfit by so much: before the arms' curves are known, and after.
+COARSE_GAIN, FINE_GAIN = 0.08, 0.025
+NEAR_NOISE = 1.03
+COARSER = {False: 0.08, True: 0.7}  # what a coarser grid may add to the misfit
+STATIC = r"arms\.\d+\.(curve|null)"  # what no filter has a bearing on
 
 
 class Survey:
     """The values found so far, and the takes that they rest on.
 
-    Making one fires a shot for each channel, within half of its range, and raises RigError if
-    the rig is miswired or a channel acts too strongly for its limits to be trusted.
+    Making one fires a shot for each channel, and raises RigError if the rig is dark or miswired,
+    or a channel acts too strongly for its limits to be trusted.
     """
+
+    best: Fit[Estimate]
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.rig = experiment, experiment.bench.settings
-        self.values: Values = {}
-        self.deviations: Values = {}
-        self.takes: list[Take] = []
+        self._fired: list[Take] = []
         self._find_neuron()
+        self._find_fibres()
         self._find_channels()
+        diagnosis.check_twin(self.rig, self.best)
+
+    @property
+    def transfer(self) -> Transfer:
+        """As the last take left the rig."""
+        estimate, arms = self.best.model, []
+        for name, arm in zip(self.rig.arms, estimate.transfer.arms, strict=True):
+            played = self.rig.channels[name].rest + self.takes.swings[name]
+            arms.append(replace(arm, low=float(played.min()), high=float(played.max())))
+        phase, largest = wrapped(estimate.phases[-1]), np.abs(self.takes.swings["J"]).max()
+        return replace(
+            estimate.transfer,
+            arms=tuple(arms),
+            phase=phase,
+            held=phase,
+            power=estimate.powers[-1],
+            latency=float(np.mean(estimate.latencies)),
+            known=max(float(largest) * math.pi / estimate.transfer.v_pi, 2 * math.pi),
+        )
+
+    def refine(self) -> None:
+        """Every channel over its whole range, and the blocks that all takes then call for."""
+        transfer = self.best.model.transfer
+        for name, arm in zip(self.rig.arms, transfer.arms, strict=True):
+            self._take(f"{name} over its range", {name: LARGEST_WEIGHT / abs(arm.slope)})
+        gentle = {"b": abs(transfer.b_v_pi) / 3} if transfer.b_v_pi else {}
+        for _ in range(2 - len(self.rig.arms)):  # with few channels there are few takes
+            self._take("J again", gentle)
+        self.best = self._fit(self.best.model, 12)
+        self._listen()
+        enough = NEAR_NOISE * float(self.silence.std())
+        self._take("J over its range", gentle, WIDEST * transfer.v_pi)
+        moves = Moves(self.takes, self.rig.loop.response_time)
+        # Unless saturation is tried first, a fit would spoil the filters to make up for it.
+        plain, saturated = (
+            self._fit(s, 12) for s in (self.best.model, moves.saturation(self.best))
+        )
+        self.best = saturated if saturated.judged < (1 - FINE_GAIN) * plain.judged else plain
+        self.best = grow(self.best, moves.usual(), self._fit, enough, FINE_GAIN)
+        if self.best.judged > 1.15 * enough:
+            every = moves.rare() | moves.usual()
+            self.best = grow(self.best, every, self._fit, enough, 2 * FINE_GAIN)
+        self.best = prune(self.best, moves.undoing(), self._fit, FINE_GAIN / 2)
+        # A finer grid slows training, and costs a plain loop its fast passes and its wide range.
+        self.best = prune(self.best, {"grid": moves.coarser}, self._fit, COARSER[self._is_plain()])
+        self.best = self.takes.fit(self.best.model, hold_out=False)
+        diagnosis.check_twin(self.rig, self.best)
+
+    def _is_plain(self) -> bool:
+        return replace(self.best.model.transfer.loop, substeps=1, pedestals=()).is_paper
+
+    def _listen(self) -> None:
+        """Play frames of silence, with the arms nulled, and keep their volts."""
+        shot = play_silence(Player(self.experiment.bench, self.transfer, margin=0))
+        self.experiment.count()
+        self.silence = frames_x(shot) * shot.reading.gain
+
+    def _fit(self, start: Estimate, steps: int) -> Fit[Estimate]:
+        self.experiment.bench.control.check()
+        return self.takes.fit(start, steps, STATIC if steps <= TRIAL_STEPS else NOTHING)
+
+    def _add(self, take: Take) -> None:
+        self._fired.append(take)
+        rests = [self.rig.channels[name].rest for name in self.rig.arms]
+        self.takes = Takes(self._fired, self.experiment.cell, rests, self.experiment.unknown)
+
+    def _grow(self, start: Estimate) -> None:
+        moves = Moves(self.takes, self.rig.loop.response_time).coarse()
+        self.best = grow(self._fit(start, 12), moves, self._fit, 0, COARSE_GAIN)
 
     def _find_neuron(self) -> None:
-        """J alone gives Vπ, the filters and the detector, with the arms' leakage as noise."""
-        take, v_pi, seen = self._scan("J")
-        if seen.match < CLEAR_MATCH:
-            self._compare_with_J(take, seen)
-        loop = self.rig.loop
-        self.values = {
-            "v_pi": v_pi,
-            "response_time": loop.response_time,
-            "high_pass": loop.high_pass,
-            "gain": seen.gain,
-            "offset": seen.offset,
-            "dc": float(not loop.high_pass),
-        }
-        self._add(take, seen)
-        # From no high-pass, the fit cannot find a strong one. So start from each kind.
-        corners = {loop.high_pass, 0, 1 / (100 * loop.response_time)}
-        starts = (self.values | {"high_pass": corner} for corner in sorted(corners))
-        fits = [fit(start, self.takes, {"power.0"})[0] for start in starts]
-        self.values = min(fits, key=lambda values: values["gain"] * predict(values, take).residual)
-        self._couple(0.5)
-        self._prove("J")
+        """J alone gives Vπ, the filters and the detector, with any feedback as noise."""
+        take, pulse = self._alone("J")
+        if pulse.coherence < diagnosis.CLEAR:
+            self._compare_with_J(pulse)
+        self._add(take)
+        starts = [
+            Estimate(Transfer(model, pulse.v_pi, 0.0, (), seen.gain, seen.offset)).joined(seen)
+            for model, seen in guesses.detectors(self.experiment, take, pulse)
+        ]
+        gentle, steep = (self._fit(start, 6) for start in starts)
+        self._grow((steep if steep.judged < (1 - COARSE_GAIN) * gentle.judged else gentle).model)
+
+    def _find_fibres(self) -> None:
+        if self.rig.loop.feedback != "fixed":
+            return
+        found, stated = (
+            guesses.effect(self.experiment, self._fired[0], self.best.model, None),
+            self.rig.loop.delays,
+        )
+        nearest = min(stated, key=lambda delay: abs(delay - (found.delay or 0)))
+        choices = {stated, tuple(found.delay or d if d == nearest else d for d in stated)}
+        # Strong feedback misleads the guesses from J alone, so the fit starts from several.
+        transfer = self.best.model.transfer
+        starts = [
+            changed(self.best.model, {
+                "transfer.v_pi": v_pi,
+                "transfer.gain": transfer.gain * (1 + 0.2 * gain**2),
+                "transfer.loop.fibres": tuple(Fibre(d, gain / len(delays)) for d in delays),
+            })
+            for delays in sorted(choices)
+            for gain in (0.7, 1.6, -0.7, -1.6)
+            for v_pi in (transfer.v_pi, self.rig.v_pi)
+        ]  # fmt: skip
+        best = min((self._fit(start, 8) for start in starts), key=lambda fit: fit.judged)
+        diagnosis.check_fibres(self.best, best)
+        self._grow(best.model)
 
     def _find_channels(self) -> None:
         """Each other channel in turn, driven gently: what it acts on, when, and how much."""
-        effects = {}
+        effects, neuron, v_pi = {}, self.best.model.transfer, self.best.model.transfer.v_pi
         for name in (name for name in self.rig.channels if name != "J"):
-            per_unit = self.rig.channels[name].volts_per_weight
-            swing = self.values["v_pi"] / math.pi if name == "b" else 1.5 * per_unit
-            take = self._take(f"J and {name}", {name: swing})
-            alone, response_time = predict(self.values, take), self.values["response_time"]
-            effects[name] = self.experiment.effect(take.swings[name], alone, response_time)
+            gentle = (
+                v_pi / math.pi if name == "b" else 1.5 * self.rig.channels[name].volts_per_weight
+            )
+            for swing in (gentle, 4 * gentle):  # a weak channel is not a dead one
+                before = self.best.model
+                take, seen = self._take(f"J and {name}", {name: swing})
+                alone = Estimate(neuron).joined(seen)
+                effects[name] = guesses.effect(self.experiment, take, alone, name)
+                if effects[name].evidence >= diagnosis.ALIVE:
+                    break
+                self._fired.pop()  # its generator may have missed it
+                self.best = replace(self.best, model=before)
         try:
             diagnosis.check_channels(self.rig, effects)
         except diagnosis.CalibrationError:  # every other channel is judged against J
-            take, _, seen = self._scan("J")
-            self._compare_with_J(take, seen)
+            self._compare_with_J(self._alone("J")[1])
             raise
-        for name, effect in effects.items():
-            if effect.delay is None:
-                self.values |= {"b_v_pi": math.pi / effect.slope, "b_skew": effect.skew}
-            else:
-                guess = {"slope": effect.slope, "delay": effect.delay, "skew": effect.skew}
-                self.values |= {f"{name}.{key}": guess.get(key, 0) for key in ARM_VALUES}
-        self._fit(*(f"{arm}.curve" for arm in self.rig.arms))
-        self._prove(*effects)
-
-    def _prove(self, *channels: str) -> None:
-        """Give channels their whole range, unless one acts too strongly."""
-        for name in channels:
-            v_pi = {"J": "v_pi", "b": "b_v_pi"}.get(name)
-            slope = math.pi / self.values[v_pi] if v_pi else self.values[f"{name}.slope"]
-            diagnosis.check_strength(self.rig, name, slope)
-        self.experiment.proven.update(channels)
-
-    def refine(self) -> None:
-        """Every channel over its whole range, and one fit of everything to all takes."""
-        wide = {"J": 2 * self.values["v_pi"]}
-        if "b" in self.rig.channels:
-            wide["b"] = abs(self.values["b_v_pi"]) / 2
-        for arm in self.rig.arms:
-            swing = LARGEST_WEIGHT / abs(self.values[f"{arm}.slope"])
-            self._take(f"{arm} over its range", {arm: swing})
-        self._take("J over its range", wide)
-        self._fit()
-        self._couple(max(0.03, 5 * self._droop(self.deviations["high_pass"])))
-        if self.values["dc"]:
-            self.values["high_pass"] = 0
-        self._fit(*["high_pass"] * bool(self.values["dc"]))
-        self._prove(*self.rig.arms)  # the curves are known now, and can hide no strength
-
-    def transfer(self) -> Transfer:
-        values, last = self.values, self.takes[-1].number
-        arms = []
-        for name in self.rig.arms:
-            rest = self.rig.channels[name].rest
-            found = {key: values[f"{name}.{key}"] for key in ARM_VALUES}
-            played = rest + np.concatenate([take.swings[name] for take in self.takes])
-            found |= {"null": rest + found["null"], "low": played.min(), "high": played.max()}
-            arms.append(Arm(**{key: float(value) for key, value in found.items()}))
-        names = ("v_pi", "response_time", "high_pass", "gain", "offset", "b_v_pi", "b_skew")
-        found = {"b_v_pi": values["v_pi"]} | {k: values[k] for k in names if k in values}
-        found |= {key: values[f"{key}.{last}"] for key in ("phase", "power")}
-        found |= {"latency": float(np.mean(self._each("latency")))}
-        return Transfer(arms=tuple(arms), **{key: float(value) for key, value in found.items()})
-
-    def uncertainties(self) -> Values:
-        found = {name: value for name, value in self.deviations.items() if not name[-1].isdigit()}
-        for name in (name for name in found if name.endswith(("delay", "skew"))):
-            found[name] = math.hypot(found[name], GRID_ERROR * self.experiment.cell)
-        # The phase that is kept comes from a later shot's probes, which are shorter than a take.
-        shorter = math.sqrt(self.experiment.samples / self.experiment.opening)
-        return found | {
-            "high_pass": found.get("high_pass", 0.03 / self._droop(1)),
-            "phase": shorter * self.deviations["phase.0"],
-            "latency": float(np.std(self._each("latency"))),  # the jitter from shot to shot
+        if not effects:
+            return
+        arms = [(effects[name], self.rig.channels[name]) for name in self.rig.arms]
+        found: dict[str, object] = {
+            "arms": tuple(
+                Arm(
+                    0.6 * each.sign / c.volts_per_weight,
+                    float(c.rest),
+                    c.min,
+                    c.max,
+                    skew=float(each.skew),
+                )
+                for each, c in arms
+            ),
+            "loop.delays": tuple(each.delay for each, _ in arms),
+            "loop.pedestals": (0.0,) * len(arms),
         }
+        if b := effects.get("b"):
+            found |= {"b_v_pi": 1.3 * b.sign * v_pi, "b_skew": float(b.skew)}
+        self._grow(replace(self.best.model, transfer=changed(neuron, found)))
 
-    def wander(self) -> float:
-        """The rms change of the phase from one shot to the next."""
-        steps = [wrapped(step) for step in np.diff(self._each("phase"))]
-        return math.sqrt(np.mean(np.square(steps)))
+    def _alone(self, channel: str) -> tuple[Take, guesses.Pulse]:
+        experiment, swings = self.experiment, {channel: J_SWING * self.rig.v_pi}
+        take = experiment.bench.retry(lambda: experiment.fire(f"{channel} alone", swings))
+        return take, guesses.pulse(experiment, take, channel)
 
-    def fits(self) -> list[Fitted]:
-        predictions = ((take, predict(self.values, take)) for take in self.takes)
-        return [
-            Fitted(take.label, self.experiment.volts(take.swings), take.trace, p.measured, p.model)
-            for take, p in predictions
-        ]
+    def _compare_with_J(self, pulse: guesses.Pulse) -> None:
+        others = {name: self._alone(name)[1] for name in self.rig.channels if name != "J"}
+        diagnosis.check_neuron(others | {"J": pulse})
 
-    def _each(self, name: str) -> list[float]:
-        return [self.values[f"{name}.{take.number}"] for take in self.takes]
+    def _take(self, label: str, swings: dict[str, float], roam: float = 0) -> tuple[Take, Response]:
+        transfer = self.best.model.transfer
+        # Fibres make the response depend on the phase, which has hardly moved since the last take.
+        phase, plain = self.best.model.phases[-1], self._is_plain()
 
-    def _scan(self, channel: str) -> tuple[Take, float, Response]:
-        """Drive one channel, and find the Vπ at which it best explains the record."""
-        experiment, loop, swings = self.experiment, self.rig.loop, {channel: self.rig.v_pi}
-        take = experiment.bench.retry(lambda: experiment.fire(0, f"{channel} alone", swings))
-        responses = {
-            v_pi: experiment.response(take, channel, v_pi, loop.response_time, loop.high_pass)
-            for v_pi in self.rig.v_pi * V_PI_FACTORS
-        }
-        v_pi = max(responses, key=lambda v_pi: responses[v_pi].match)
-        return take, v_pi, responses[v_pi]
-
-    def _compare_with_J(self, take: Take, seen: Response) -> None:
-        scans = {name: self._scan(name)[::2] for name in self.rig.channels if name != "J"}
-        swings = {
-            name: response.match * float(each.trace.volts().std()) * (response.match >= MATCH)
-            for name, (each, response) in (scans | {"J": (take, seen)}).items()
-        }
-        diagnosis.check_neuron(swings)
-
-    def _take(self, label: str, swings: dict[str, float]) -> Take:
-        v_pi, response_time = self.values["v_pi"], self.values["response_time"]
-        high_pass = 0 if self.values["dc"] else self.values["high_pass"]
-
-        def attempt() -> Take:
-            take = self.experiment.fire(len(self.takes), label, {"J": v_pi} | swings)
-            seen = self.experiment.response(take, "J", v_pi, response_time, high_pass)
+        def attempt() -> tuple[Take, Response]:
+            take = self.experiment.fire(
+                label, {"J": J_SWING * transfer.v_pi} | swings, roam, not plain
+            )
+            model = replace(transfer.loop, phase=phase)
+            seen = guesses.response(self.experiment, take, model, transfer.v_pi)
             if not seen.match >= MATCH:
                 raise Mismatch("The record does not follow J. Check the laser and the trigger.")
-            self._add(take, seen)
-            return take
+            return take, replace(seen, phase=phase + seen.phase)
 
-        return self.experiment.bench.retry(attempt)
-
-    def _add(self, take: Take, seen: Response) -> None:
-        n = take.number
-        self.takes.append(take)
-        self.values |= {f"latency.{n}": seen.latency, f"phase.{n}": seen.phase, f"power.{n}": 1}
-
-    def _fit(self, *fixed: str) -> None:
-        self.experiment.bench.control.check()
-        self.values, self.deviations = fit(self.values, self.takes, {"power.0", *fixed})
-
-    def _droop(self, high_pass: float) -> float:
-        """How many of its time constants a high-pass has in a take."""
-        return math.tau * high_pass * self.experiment.samples * self.experiment.cell
-
-    def _couple(self, droop: float) -> None:
-        """Take the loop as DC-coupled if it droops less than this, keeping the level at rest."""
-        values = self.values
-        dc = float(self._droop(values["high_pass"]) < droop)
-        change = (dc - values["dc"]) * math.sin(predict(values, self.takes[0]).a[0])
-        values |= {"dc": dc, "offset": values["offset"] - values["gain"] * change}
-        for name in (name for name in values if name.endswith(".pedestal")):
-            values[name] -= change
+        take, seen = self.experiment.bench.retry(attempt)
+        self._add(take)
+        self.best = replace(self.best, model=self.best.model.joined(seen))
+        return take, seen

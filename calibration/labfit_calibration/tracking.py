@@ -16,9 +16,10 @@ from labfit.shots.alignment import frames_x
 from labfit.shots.player import ROUGH_MARGIN, Player
 from labfit.shots.transfer import Transfer
 from labfit_calibration.bias import recentre
+from labfit_calibration.calibrating import survey
 from labfit_calibration.calibration import Calibration
-from labfit_calibration.identify import prove_channels
 from labfit_calibration.store import renew
+from labfit_calibration.twin.refitting import RecentShots
 
 # A shot is repeated if, since the one before, the phase or the power has moved more than this.
 PHASE_JUMP, POWER_JUMP = 0.15, 0.05
@@ -37,54 +38,78 @@ class TrackedRig:
         self, bench: Bench, calibration: Calibration | None, tracking: bool = True
     ) -> None:
         self.bench, self.tracking = bench, tracking
-        self.purpose: Purpose = "training"
-        self.shots: Counter[str] = Counter()
+        self.shots: Counter[str] = Counter(calibration=calibration.shots if calibration else 0)
         self.calibration = calibration
         if calibration:
             self._use(calibration)
         else:
-            self.shots += Counter(calibration=prove_channels(bench))
-            self._player = Player(bench, Transfer.nominal(bench), follow=False, margin=ROUGH_MARGIN)
+            self.shots["calibration"] += survey(bench).experiment.shots  # it may be miswired
+            self._player = Player(
+                bench, Transfer.nominal(bench.settings), follow=False, margin=ROUGH_MARGIN
+            )
 
     def _use(self, calibration: Calibration) -> None:
-        self.calibration = calibration
+        self.calibration, self._recent = calibration, RecentShots()
         self._player = Player(self.bench, calibration.transfer, follow=self.tracking)
         self._misfit = math.hypot(MISFIT * calibration.probe_residual, 0.01)
 
     @property
     def model(self) -> LoopModel:
-        return self._player.transfer.model(self.bench)
+        return self._player.model
+
+    @property
+    def holds_phase(self) -> bool:
+        transfer = self._player.transfer
+        return bool(transfer.bias_v_pi or transfer.room(self._player.ports))
 
     def volts(self, signals: Signals) -> tuple[dict[str, Array], Layout]:
         """Each channel's volts at the modulator over a whole shot. Nothing is fired."""
-        layout = self._player.layout(signals)
-        records = self._player.transfer.waveforms(self.bench, signals, layout, self.bench.bias)
+        player, layout = self._player, self._player.layout(signals)
+        records = player.transfer.waveforms(player.ports, signals, layout, self.bench.bias)
         return {name: np.tile(r.volts, r.repeats) for name, r in records.items()}, layout
 
-    def measure(self, signals: Signals) -> Array:
+    def refit(self) -> bool:
+        """Fit the twin to the last training shots. Returns whether that made it better."""
+        if not (self.calibration and (found := self._recent.refit(self._player))):
+            return False
+        self._player.transfer, before, after = found
+        text = (
+            f"The twin is refitted on the training shots, which it missed by {before:.4f} rms "
+            f"and now misses by {after:.4f}."
+        )
+        self.bench.control.emit(Notice(text))
+        self._misfit = math.inf  # the probes are unlike those shots: the next one sets the bar
+        return True
+
+    def measure(self, signals: Signals, training: bool = True) -> Array:
+        purpose: Purpose = "training" if training else "evaluation"
         parts, done, first = [], 0, self.calibration
         while done < signals.batch:
             rest = replace(signals, J=signals.J[..., done:])
             part = replace(rest, J=rest.J[..., : self._player.room(rest)])
-            shot = self._shoot(part, first)
-            self.shots[self.purpose] += 1
+            shot = self._shoot(part, first, purpose)
+            self.shots[purpose] += 1
+            if training and self.calibration and not self.calibration.is_close:
+                self._recent.add(self._player, shot)
             self.bench.control.emit(shot)
             parts.append(frames_x(shot))
             done += part.batch
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _shoot(self, signals: Signals, first: Calibration | None) -> Shot:
+    def _shoot(self, signals: Signals, first: Calibration | None, purpose: Purpose) -> Shot:
         """Fire until the probes show a rig that is as its twin."""
         if not (self.calibration and self.tracking):
-            return self._player.play(signals, self.purpose)
+            return self._player.play(signals, purpose)
         misfits, repeated = 0, False
         for _ in range(ATTEMPTS):
             recentre(self._player)
             power = self._player.transfer.power
             late = repeated or self.calibration is not first
-            shot = self._player.play(self._playable(signals) if late else signals, self.purpose)
+            shot = self._player.play(self._playable(signals) if late else signals, purpose)
             reading, change = shot.reading, self._player.transfer.power / power - 1
             if abs(reading.error) <= PHASE_JUMP and abs(change) <= POWER_JUMP:
+                if self._misfit == math.inf:
+                    self._misfit = math.hypot(MISFIT * reading.residual, 0.01)
                 if misfits == 2:  # it is these signals, not the rig, that the twin fits less well
                     self._misfit = max(self._misfit, 1.3 * reading.residual)
                 if reading.residual <= self._misfit:
@@ -107,7 +132,7 @@ class TrackedRig:
 
     def _playable(self, signals: Signals) -> Signals:
         """Signals that were accepted must finish, though the arms have since lost range."""
-        least, most = self._player.transfer.reaches(self.bench).T[..., None]
+        least, most = self._player.transfer.reaches(self._player.ports).T[..., None]
         if np.all((least <= signals.M) & (most >= signals.M)):
             return signals
         text = "The arms have lost range, so this shot's largest weights play at the new limit."

@@ -8,15 +8,16 @@ import numpy as np
 
 from labfit.data.traces.read import read_trace
 from labfit.errors import LabFitError
+from labfit.model.loop import LoopModel
 from labfit.model.signals import Array, Signals
 from labfit.rig.events import Layout, Reading, Shot
-from labfit.rig.frames import frame_samples, probe_J
+from labfit.rig.frames import frame_samples
 from labfit.rig.protocols import Trace
 from labfit.settings import si
-from labfit.shots.alignment import cell_means, frames_x
-from labfit.shots.probes import FLOOR, MATCH, Response, check_arms, locate, quadratures
-from labfit.shots.sampling import correlated, wrapped
-from labfit.shots.transfer import Transfer
+from labfit.shots.alignment import frames_x
+from labfit.shots.locating import MATCH, Response, spare_time
+from labfit.shots.probes import FLOOR, Probes
+from labfit.shots.sampling import wrapped
 
 CLOCK_ERROR = 150e-6  # the most by which two instruments' own time bases differ
 
@@ -35,62 +36,47 @@ def read_capture(path: Path, least_rate: float) -> list[Trace]:
 
 
 def find_shot(
-    channels: list[Trace], signals: Signals, layout: Layout, transfer: Transfer, model: Array
+    channels: list[Trace], signals: Signals, layout: Layout, twin: LoopModel, model: Array
 ) -> Shot:
     """The shot in whichever channel shows its probes best. `model` is the x that is expected."""
-    found = [(trace, _probes(trace, signals, layout, transfer)) for trace in channels]
+    found = [(probes := Probes(trace, signals, layout, twin), _find(probes)) for trace in channels]
     found = [each for each in found if each[1].match >= MATCH]
     if not found:
         raise LabFitError(
             "The trace does not show this shot's probes with the whole shot after them. Capture "
             "all of it, and give `score` the run, --rig, --data and --examples that `signals` had."
         )
-    trace, seen = max(found, key=lambda each: each[1].match)
+    probes, seen = max(found, key=lambda each: each[1].match)
     # To J, an inverting input looks like half a period of bias. Only feedback tells them apart,
     # so the reading with the smaller phase stands unless the other fits clearly better.
     inverted = replace(seen, gain=-seen.gain, phase=wrapped(seen.phase + math.pi))
     pair = sorted([seen, inverted], key=lambda each: abs(each.phase))
-    near, far = (check_arms(trace, signals, layout, transfer, each, 0) for each in pair)
+    near, far = (probes.check(each, 0) for each in pair)
     seen = pair[far + FLOOR < 0.7 * near]
-    residual = check_arms(trace, signals, layout, transfer, seen, 0.3)
+    residual = probes.check(seen, 0.3)
     reading = Reading(0, seen.gain, seen.offset, seen.phase, seen.phase, residual)
-    trace = replace(trace, start=-seen.latency)
-    return _retimed(Shot("evaluation", signals, layout, trace, reading), model, transfer)
+    trace = replace(probes.trace, start=-seen.latency)
+    return _retimed(Shot("evaluation", signals, layout, trace, reading), model, twin)
 
 
-def _probes(trace: Trace, signals: Signals, layout: Layout, transfer: Transfer) -> Response:
-    cell, frame = signals.clock.cell, frame_samples(signals.clock, layout)
-    cells, needed = (
-        int(len(trace.codes) * trace.step / cell),
-        (layout.probes + signals.batch) * frame,
-    )
+def _find(probes: Probes) -> Response:
+    trace, cell, layout = probes.trace, probes.cell, probes.layout
     # Half the first guard and the last tail may be missing.
-    early, late = layout.start // 2, layout.tail
-    if (lags := cells - needed + early + late + 1) < 1:
+    early, spare = cell * (layout.start // 2), spare_time(trace, probes.played)
+    if (latest := spare + cell * layout.tail) < -early:
         raise LabFitError(
-            f"The trace lasts {si(cells * cell, 's')}, and the shot {si(needed * cell, 's')}. "
-            "Capture all of it, or give `score` the --examples that `signals` had."
+            f"The trace lasts {si(probes.played + spare, 's')}, and the shot "
+            f"{si(probes.played, 's')}. Capture all of it, or give `score` the --examples that "
+            "`signals` had."
         )
-    J = probe_J(signals.clock, layout)[:, : layout.stretch]
-    patterns = quadratures(J, cell, transfer.response_time, transfer.high_pass)
-    centred = patterns - patterns.mean(axis=(1, 2), keepdims=True)
-    starts = layout.start - early + frame * np.arange(layout.probes)
-    volts = cell_means(trace, cell * starts, cell, lags + layout.stretch)
-    if not np.ptp(volts):
-        return Response(0, 0, 0, 0, match=0)
-    volts -= volts.mean()
-    overlaps = sum(correlated(volts[p], centred[:, p], lags) for p in range(layout.probes))
-    flat = centred.reshape(2, -1)
-    lag = int(np.sum(overlaps * np.linalg.solve(flat @ flat.T, overlaps), axis=0).argmax())
-    seen = locate(trace, cell * (starts + lag), cell, patterns, 4 * cell)
-    return replace(seen, latency=seen.latency + cell * (lag - early))
+    return probes.find(-early, latest)
 
 
-def _retimed(shot: Shot, model: Array, transfer: Transfer) -> Shot:
+def _retimed(shot: Shot, model: Array, twin: LoopModel) -> Shot:
     """Make up for the oscilloscope's clock: 25 ppm is two nodes by the end of a shot of 8 ms."""
     from scipy.optimize import minimize
 
-    trace, unit, clock = shot.trace, transfer.response_time / 2, shot.signals.clock
+    trace, unit, clock = shot.trace, twin.response_time / 2, shot.signals.clock
     frame = clock.cell * frame_samples(clock, shot.layout)
     span = frame * (shot.layout.probes + shot.signals.batch)
     if (most := CLOCK_ERROR * span / unit) < 0.5:

@@ -4,7 +4,7 @@ import math
 import zlib
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,17 +18,20 @@ from labfit.model.solver import respond
 from labfit.network.layers import Pass
 from labfit.network.squared import SquaredSine
 from labfit.recording.waveforms import SUFFIXES, write_waveforms
-from labfit.rig.bench import Bench
 from labfit.rig.events import Layout
 from labfit.rig.frames import plan
 from labfit.rig.limits import require_within
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
 from labfit.shots.alignment import frames_x
+from labfit.shots.ports import Ports
+from labfit.shots.sampling import wrapped
 from labfit.shots.transfer import Transfer
+from labfit.training.adapting import settings_of
+from labfit.training.differences import difference_between
 from labfit.training.learner import metric_of, outputs_of, score_of, unscaled
-from labfit.training.plant import build, fit_to_rig, settings_of
-from labfit.training.trained import Trained, difference_between
+from labfit.training.plant import Plant
+from labfit.training.trained import Trained
 
 PHASE_DOUBT = 0.05  # radians
 MAX_MISFIT = 0.1  # rms in x: several times a noisy rig's
@@ -76,10 +79,12 @@ def signals(
         raise LabFitError(f"The phase must be a number of radians, not {phase}.")
     control, hand = control or Control(), ByHand(run, rig, examples, data)
     settings, transfer = hand.settings, replace(hand.transfer, phase=hand.transfer.phase + phase)
+    if abs(wrapped(transfer.model(hand.ports).phase - hand.model.phase)) > PHASE_DOUBT:
+        raise LabFitError(f"This rig's drive cannot make up for {phase:+.2f} rad. Adjust its bias.")
     volts = {}
-    for name, record in transfer.waveforms(hand.bench, hand.signals, hand.layout, None).items():
+    for name, record in transfer.waveforms(hand.ports, hand.signals, hand.layout, None).items():
         for extreme in record.volts.min(), record.volts.max():
-            require_within(f"Channel {name}", float(extreme), *hand.voltage_range(name), "V")
+            require_within(f"Channel {name}", float(extreme), *hand.ports.ranges[name], "V")
         volts[name] = np.tile(record.volts, record.repeats) / settings.channels[name].gain
     rate, samples = settings.loop.sample_rate, len(volts["J"])
     arms = np.array([volts.pop(name) for name in settings.arms]).reshape(-1, samples)
@@ -123,7 +128,7 @@ def score(
     control, hand = control or Control(), ByHand(run, rig, examples, data)
     channels = read_capture(Path(trace).expanduser(), hand.least_rate)
     model = respond(hand.model, hand.signals)
-    shot = find_shot(channels, hand.signals, hand.layout, hand.transfer, model)
+    shot = find_shot(channels, hand.signals, hand.layout, hand.model, model)
     hand.captured = frames_x(shot)
     misfit, phase = math.sqrt(np.mean((hand.captured - model) ** 2)), shot.reading.error
     advice = (
@@ -148,7 +153,7 @@ def score(
 
 
 class ByHand:
-    """Stands in for the bench, of which volts need only the settings, and for the loop."""
+    """A `Medium` that keeps the signals, and answers with the model's x or the captured one."""
 
     def __init__(
         self, run: File, rig: File | None, examples: int | None, data: File | None
@@ -157,41 +162,52 @@ class ByHand:
         recipe, self.metric = trained.recipe, metric_of(trained.schema)
         if not recipe.network.has_loop:
             raise LabFitError("This network has no loop, so there is nothing to play.")
-        self.settings, self.bench = _settings(trained, rig), cast(Bench, self)
+        self.settings = settings = _settings(trained, rig)
+        if settings.loop.feedback == "host":
+            raise LabFitError(
+                "The host closes this loop, a shot a cycle, so it cannot be played by hand."
+            )
+        # The operator plays these volts, and answers for the load.
+        self.ports = Ports(settings, {k: (c.min, c.max) for k, c in settings.channels.items()})
         calibration = None if rig else trained.calibration()
-        self.transfer = calibration.transfer if calibration else Transfer.nominal(self.bench)
-        self.model = self.transfer.model(self.bench)
-        if difference := difference_between(trained.model, self.model, recipe):
+        self.transfer = calibration.transfer if calibration else Transfer.nominal(settings)
+        if calibration and self.transfer.bias_v_pi and not self.transfer.wraps(self.ports):
+            off = (
+                wrapped(self.transfer.phase - self.transfer.held)
+                * self.transfer.bias_v_pi
+                / math.pi
+            )
+            self.transfer = replace(
+                self.transfer, bias=self.transfer.bias - off, phase=self.transfer.held
+            )
+        self.model = self.transfer.model(self.ports)
+        plant = Plant(recipe, Control(), loop=settings.loop, twin=self.model)
+        if difference := difference_between(trained.model, plant.model, recipe):
             raise LabFitError(
                 f"This is not the loop that the network was trained for: {difference}. Train a "
                 "recipe with this loop's delays and response time."
             )
         self.least_rate = 1 / min(recipe.network.node_time, self.model.response_time)
-        cells = fit_to_rig(recipe, self.settings.loop)[1]
-        self.network = build(recipe, trained.schema, self.model, cells)
-        self.network.load(trained.weights)
-        assert self.network.loop
-        squared = recipe.network.nonlinearity == "sin2"
-        self.network.loop.medium = SquaredSine(self) if squared else self
+        self.network = plant.build(trained.schema, trained.weights)
+        self.medium = SquaredSine(self) if recipe.network.nonlinearity == "sin2" else self
         test = load_test(recipe.with_data(data).data, trained.schema)
         if examples is not None and not 0 < examples <= len(test):
             raise LabFitError(f"The test split has {len(test)} examples. Ask for 1 to {len(test)}.")
         chosen = slice(examples or recipe.in_loop.batch)
-        self.inputs, self.targets = test.inputs[chosen], test.targets[chosen]
+        self.test = test[chosen]
+        self.inputs, self.targets = self.test.inputs, self.test.targets
         self.captured: Array | None = None
         self.expected = self.assess()
 
-    def voltage_range(self, channel: str) -> tuple[float, float]:
-        return self.settings.channels[channel].min, self.settings.channels[channel].max
-
-    def measure(self, signals: Signals) -> Array:
+    def measure(self, signals: Signals, training: bool) -> Array:
         self.signals = signals
         return respond(self.model, signals) if self.captured is None else self.captured
 
     def assess(self) -> float:
-        schema, how = self.trained.schema, Pass(self.targets.shape[1], np.random.default_rng(0))
-        outputs = outputs_of(schema, self.network.forward(self.inputs, how))
-        return score_of(self.metric, outputs, unscaled(schema, self.targets), schema.output_scale)
+        schema, how = self.trained.schema, Pass(self.targets.shape[1], medium=self.medium)
+        outputs = self.test.with_trend(outputs_of(schema, self.network.forward(self.inputs, how)))
+        targets = self.test.with_trend(unscaled(schema, self.targets))
+        return score_of(self.metric, outputs, targets, schema.output_scale)
 
     @property
     def layout(self) -> Layout:

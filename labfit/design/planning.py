@@ -18,11 +18,13 @@ from labfit.rig.connect import Rig
 from labfit.rig.names import MODEL
 from labfit.rig.settings import Nominal
 from labfit.settings import as_typed, si
+from labfit.training.adapting import settings_of
 from labfit.training.budget import check_fit
 from labfit.training.events import Metric, describe
 from labfit.training.learner import metric_of
-from labfit.training.plant import Plant, fit_to_rig, settings_of
+from labfit.training.plant import Plant
 from labfit.training.recipe import Recipe
+from labfit.training.scoring import assess
 from labfit.training.trainer import Trainer, phases_of
 
 SPEED_IN_FIBRE = 299_792_458 / 1.468  # standard single-mode fibre at 1550 nm
@@ -154,14 +156,11 @@ def _short_run(
     recipe: Recipe, loop: Nominal | None, dataset: Dataset, steps: int, control: Control
 ) -> tuple[float, float]:
     """The validation loss and score, on the model of a rig's `loop` if there is one."""
-    plant = Plant(recipe, None, Control())
-    if loop:
-        plant.model, plant.cells = fit_to_rig(recipe, loop)
-    network = plant.build(dataset.schema)
-    check_fit(recipe, network, dataset.schema, dataset.train, on_rig=False)
+    trainer = Trainer(dataset, plant := Plant.on_loop(recipe, loop, Control()))
+    check_fit(recipe, trainer.network, dataset.schema, dataset.train, on_rig=False)
     (phase,) = phases_of(recipe, on_rig=False)
     phase = replace(phase, steps=min(phase.steps, steps), validations=1)
     with control.on_stop(plant.control.stop):
         control.check()
-        Trainer(dataset, network, plant).run([phase])
-    return plant.assess(network, dataset.schema, dataset.validation)[:2]
+        trainer.run([phase])
+    return assess(plant, trainer.network, dataset.schema, dataset.validation)[:2]

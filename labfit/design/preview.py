@@ -1,7 +1,6 @@
 """A recipe before it runs: its signals, its equivalent network and its cost. No rig is opened."""
 
 import time
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,16 +15,16 @@ from labfit.model.signals import Array, Signals
 from labfit.network.chain import Network
 from labfit.network.conversions import weight_matrices
 from labfit.network.layers import Pass
-from labfit.rig.connect import connect
 from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal, RigSettings
+from labfit.training.adapting import settings_of
 from labfit.training.budget import Budget, budget_of
 from labfit.training.learner import Learner
-from labfit.training.plant import Plant, settings_of
+from labfit.training.plant import Plant
 from labfit.training.recipe import Recipe
 
 MATRIX_NODES = 200
-STAND_IN = "sim:bench"
+USUAL_CAPACITY = 16_000_000  # samples
 
 
 @dataclass(frozen=True)
@@ -74,18 +73,11 @@ def example_signals(network: Network, dataset: Dataset, number: int) -> Signals:
 
 
 def preview(recipe: Recipe, rig: RigSettings | None, capacity: int | None = None) -> Preview:
-    """On a rig, or else the model. A simulated bench with the rig's nominal loop stands in for
-    it, with the `capacity` of its instruments if that is known.
-    """
-    dataset, control, bench = dataset_of(recipe.data), Control(), None
-    with ExitStack() as stack:
-        if rig and recipe.network.has_loop:
-            bench = stack.enter_context(connect(STAND_IN, rig.loop, control))
-            bench.capacity = capacity or bench.capacity
-            capacity = bench.capacity if rig.scope.address.startswith("sim:") else capacity
-        plant = Plant(recipe, bench, control)
-        network = plant.build(dataset.schema)
-        budget = budget_of(plant, network, dataset)
+    """On a rig, with the `capacity` of its instruments if that is known, or else the model."""
+    dataset, rig = dataset_of(recipe.data), rig if recipe.network.has_loop else None
+    plant = Plant.described(recipe, rig, Control()) if rig else Plant(recipe, Control())
+    network = plant.build(dataset.schema)
+    budget = budget_of(plant, network, dataset, (capacity or USUAL_CAPACITY) if rig else None)
     signals = hidden = None
     if network.loop:
         signals = example_signals(network, dataset, 0)
@@ -94,7 +86,7 @@ def preview(recipe: Recipe, rig: RigSettings | None, capacity: int | None = None
     arms = [rig.channels[name] for name in rig.arms] if rig else []
     reaches = [min(arm.max - arm.rest, arm.rest - arm.min) / arm.volts_per_weight for arm in arms]
     limit = min([recipe.network.max_weight, *reaches])
-    steps = recipe.training.steps if not bench or recipe.in_loop.pretrain else 0
+    steps = recipe.training.steps if not rig or recipe.in_loop.pretrain else 0
     seconds = steps * _step_seconds(recipe, network, dataset)
     return Preview(dataset, network.size, signals, hidden, budget, capacity, limit, seconds)
 

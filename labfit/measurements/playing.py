@@ -14,6 +14,7 @@ from labfit.rig.bench import Bench
 from labfit.rig.frames import plan
 from labfit.rig.limits import Waveform
 from labfit.rig.protocols import Trace
+from labfit.shots.ports import Ports
 from labfit.shots.transfer import Transfer
 from labfit.training.plant import Plant
 from labfit.training.recipe import Recipe
@@ -59,11 +60,10 @@ def example(bench: Bench, recipe: Recipe, number: int) -> dict[str, Waveform]:
     """One frame of the recipe's untrained network, through the rig file's nominal values."""
     if not recipe.network.has_loop:
         raise LabFitError("This network has no loop, so it has nothing to play. Choose another.")
-    plant, transfer = Plant(recipe, bench, bench.control), Transfer.nominal(bench)
-    plant.model, dataset = transfer.model(bench), dataset_of(recipe.data)
+    plant, dataset = Plant.described(recipe, bench, bench.control), dataset_of(recipe.data)
     signals = example_signals(plant.build(dataset.schema), dataset, number)
     layout = replace(plan(signals.clock, signals.periodic, 1, plant.model), probes=0)
-    return transfer.waveforms(bench, signals, layout, bench.bias)
+    return Transfer.nominal(bench.settings).waveforms(Ports.of(bench), signals, layout, bench.bias)
 
 
 def play(bench: Bench, waveforms: dict[str, Waveform]) -> None:

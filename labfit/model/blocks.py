@@ -45,7 +45,7 @@ class Echo:
 
 @dataclass(frozen=True)
 class Filter:
-    """A linear filter whose gain is 1 at DC, or would be without its high-pass.
+    """A linear filter whose poles and zeros have a gain of 1 at DC. Its echoes add to that.
 
     It has no more zeros than poles. The default passes everything unchanged.
     """
@@ -66,6 +66,10 @@ class Filter:
     @property
     def order(self) -> int:
         return sum(factor.order for factor in self.poles)
+
+    @property
+    def dc_gain(self) -> float:
+        return 0.0 if self.high_pass else 1 + sum(echo.share for echo in self.echoes)
 
     @property
     def settling(self) -> float:
@@ -91,7 +95,6 @@ class Filter:
         gain = np.exp(-s * self.delay) * (
             1 + sum(e.share * np.exp(-s * e.delay) for e in self.echoes)
         )
-        gain = gain / (1 + sum(echo.share for echo in self.echoes))
         for factor in self.zeros:
             gain = gain * np.polyval(factor.polynomial(), s)
         for factor in self.poles:

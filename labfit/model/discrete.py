@@ -54,7 +54,6 @@ def stages(block: Filter, cell: float, dtype: Any) -> Array:
     # With the rounded poles the gain must still be 1.
     sections, low = exact.astype(dtype).astype(float), len(block.poles)
     scale = np.prod(sections[:low].sum(1) / exact[:low].sum(1)) / bottom[0]
-    scale /= 1 + sum(echo.share for echo in block.echoes)
     rows = []
     for share, delay in [(1.0, 0.0), *((echo.share, echo.delay) for echo in block.echoes)]:
         lag, late = divmod(round((block.delay + delay) / cell, 9), 1)
@@ -77,7 +76,7 @@ def bank(blocks: tuple[Filter, ...], cell: float, dtype: Any) -> Bank:
         lags=whole[:, 0].astype(np.int64),
         coefficients=np.ascontiguousarray(whole[:, 1:], dtype),
         history=np.array([int(table[:, 0].max(initial=0)) + TAPS - 1 for table in tables]),
-        passes=np.array([not block.high_pass for block in blocks], dtype),
+        passes=np.array([block.dc_gain for block in blocks], dtype),
     )
 
 

@@ -1,6 +1,6 @@
 """The loop as a chain of blocks. Square brackets are filters:
 
-    s = generator[J + b] + feedback[Σ_d weights[M_d] · (x(t − τ_d) + pedestal_d) + fibres]
+    s = generator[J] + bias[b] + feedback[Σ_d weights[M_d] · (x(t − τ_d) + pedestal_d) + fibres]
     x = detector[f(curve(driver[s] + offset) + phase)]
 
 The paper's equation is the case of one first-order `detector`.
@@ -9,7 +9,7 @@ The paper's equation is the case of one first-order `detector`.
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Protocol, Self
+from typing import Literal, NamedTuple, Protocol, Self
 
 from labfit.model.blocks import Curve, Fibre, Filter
 from labfit.model.signals import Array, Nonlinearity, Signals
@@ -27,6 +27,13 @@ class Reach:
     summed: bool = False  # that channel plays the feedback too: the host closes the loop
 
 
+class Rest(NamedTuple):
+    """How a guard leaves the loop before a frame."""
+
+    drive: float  # J + b
+    fed: float  # by the fibres
+
+
 @dataclass(frozen=True)
 class LoopModel:
     """A loop as training sees it: nominal values, or a calibrated rig's twin."""
@@ -35,8 +42,10 @@ class LoopModel:
     delays: tuple[float, ...] = ()  # of the arms, which M_d weights
     fibres: tuple[Fibre, ...] = ()
     pedestals: tuple[float, ...] = ()  # for each arm, or none
+    skews: tuple[float, ...] = ()  # seconds by which b and each M_d arrive after J, or none
     generator: Filter = Filter()
-    weights: Filter | None = None  # None if it is the generator's
+    bias: Filter | None = None  # None if it is like J's, as for the weights
+    weights: Filter | None = None
     feedback: Filter = Filter()
     driver: Filter = Filter()
     curve: Curve = Curve()
@@ -58,14 +67,27 @@ class LoopModel:
         """Whether it obeys the paper's equation, perhaps with a high-pass after the low-pass."""
         detector = self.detector
         plain = detector.order == 1 and detector == Filter(detector.poles, (), detector.high_pass)
-        filters = self.generator or self.weights or self.feedback or self.driver
-        others = self.fibres or any(self.pedestals) or self.curve or self.offset or self.phase
+        filters = self.generator or self.bias or self.weights or self.feedback or self.driver
+        others = (
+            self.fibres
+            or any(self.pedestals + self.skews)
+            or self.curve
+            or self.offset
+            or self.phase
+        )
         simple = self.substeps == 1 and self.nonlinearity != "identity" and not self.reach.summed
         return plain and simple and not (filters or others)
 
-    @property
-    def weight_filter(self) -> Filter:
-        return self.generator if self.weights is None else self.weights
+    def filter_at(self, place: str) -> Filter:
+        block: Filter | None = getattr(self, place)
+        return self.generator if block is None else block
+
+    @cached_property
+    def channel_filters(self) -> list[Filter]:
+        """For b and for each M_d, with their skews."""
+        blocks = [self.filter_at("bias"), *[self.filter_at("weights")] * len(self.delays)]
+        late = self.skews or [0.0] * len(blocks)
+        return [replace(f, delay=f.delay + skew) for f, skew in zip(blocks, late, strict=True)]
 
     @property
     def response_time(self) -> float:
@@ -77,12 +99,29 @@ class LoopModel:
     @property
     def settling(self) -> float:
         """Seconds that the filters need to forget a frame."""
-        before = max(self.generator.settling, self.weight_filter.settling + self.feedback.settling)
+        before = (
+            max(f.settling for f in (self.generator, *self.channel_filters))
+            + self.feedback.settling
+        )
         return before + self.driver.settling + self.detector.settling
 
-    def opened(self) -> Self:
-        """Without any feedback."""
-        return replace(self, delays=(), fibres=(), pedestals=(), max_weights=None)
+    @cached_property
+    def rest(self) -> Rest:
+        """Fibres cannot be switched off, so such a loop rests on a crest of the sine.
+
+        There the slope is 0, and it forgets its past at any gain.
+        """
+        if not self.fibres:
+            return Rest(0.0, 0.0)
+        gain = sum(fibre.gain for fibre in self.fibres) * self.detector.dc_gain
+        squared = self.nonlinearity == "sin2"
+        crests = ((math.pi / 2, 1), (0, 0)) if squared else ((math.pi / 2, 1), (-math.pi / 2, -1))
+        period, shift = math.pi if squared else math.tau, self.phase + self.offset
+        rests = (Rest(math.remainder(a - shift - gain * x, period), gain * x) for a, x in crests)
+        return min(rests, key=lambda rest: max(abs(rest.drive), abs(rest.drive + rest.fed)))
+
+    def without_arms(self) -> Self:
+        return replace(self, delays=(), pedestals=(), skews=(), max_weights=None)
 
 
 class Medium(Protocol):
@@ -92,5 +131,5 @@ class Medium(Protocol):
     def model(self) -> LoopModel:
         """The twin. It may change between shots."""
 
-    def measure(self, signals: Signals) -> Array:
+    def measure(self, signals: Signals, training: bool) -> Array:
         """Play the signals. Returns the mean of x over each cell: (batch, cycles, cells)."""

@@ -100,6 +100,8 @@ def circuit(
         limit=float(model.curve.limit),
         pieces=model.curve.pieces.astype(dtype),
         kind=KINDS.get(model.nonlinearity, general.IDENTITY),
+        rest=float(model.rest.drive),
+        fed_at_rest=float(model.rest.fed),
         settled=False,
     )
 
@@ -117,23 +119,29 @@ class GeneralPasses:
         clock, dtype, arms = signals.clock, signals.J.dtype, len(model.delays)
         self._cell, cells = clock.cell / model.substeps, clock.cells * model.substeps
         # Periodic weights leave their filter alike in every cycle, once it has settled.
-        settled = 1 + math.ceil(model.weight_filter.settling / clock.period)
+        settled = 1 + math.ceil(max(f.settling for f in model.channel_filters) / clock.period)
         layers = min(settled, clock.cycles) if signals.periodic else clock.cycles
         self._used = slice(0 if signals.periodic else layers - len(signals.b), layers)
-        self._b = np.zeros((layers, cells), dtype)
-        self._b[self._used] = with_steps(signals.b, cells, 1)
-        M: Array = np.zeros((layers, clock.cells, arms), dtype)
-        held = with_steps(signals.M, clock.cells, 2) * _support(clock, model.delays)
-        M[self._used] = held.swapaxes(1, 2)
-        M = with_steps(M, cells, 1).reshape(layers * cells, arms)
-        M = filtered(model.weight_filter, self._cell, M).reshape(layers, cells, arms)
+        rows: Array = np.zeros((layers, 1 + arms, clock.cells), dtype)  # b, then each M_d
+        rows[self._used, 0] = with_steps(signals.b, clock.cells, 1)
+        rows[self._used, 1:] = with_steps(signals.M, clock.cells, 2) * _support(clock, model.delays)
+        rows = self._through_channels(with_steps(rows, cells, 2))
+        self._b = np.ascontiguousarray(rows[:, 0, :, None])
         self._M = np.empty((layers, arms + len(model.fibres), cells, 1), dtype)
-        self._M[:, :arms, :, 0] = M.swapaxes(1, 2)
+        self._M[:, :arms, :, 0] = rows[:, 1:]
         self._M[:, arms:] = np.reshape([fibre.gain for fibre in model.fibres], (-1, 1, 1))
         hold = cells // len(signals.J)
         self._bank, self._circuit = circuit(model, self._cell, hold, clock.cycles, layers, dtype)
         self.lead, self.states = self._circuit.lead, 2 + (self._circuit.low < self._circuit.high)
         self.phases: Array | float = 0.0  # added to the model's, for each example
+
+    def _through_channels(self, rows: Array) -> Array:
+        """In place, for (layers, channels, cells)."""
+        for k, block in enumerate(self.model.channel_filters):
+            if block:
+                line = filtered(block, self._cell, rows[:, k].reshape(-1, 1))
+                rows[:, k] = line.reshape(len(rows), -1)
+        return rows
 
     def _split(self, states: Array) -> tuple[Array, Array]:
         tiles, size = states.shape[1:]
@@ -174,21 +182,20 @@ class GeneralPasses:
     def backward(
         self, states: Array, d_out: Array, truncation: int, d_J: Array
     ) -> tuple[Array, Array]:
-        signals, arms, (layers, cells) = self.signals, len(self.model.delays), self._b.shape
+        signals, arms = self.signals, len(self.model.delays)
         groups = min(states.shape[1], 4)
-        d_b, d_M = (np.zeros((groups, *a.shape[:3]), d_J.dtype) for a in (self._b, self._M))
+        d_b, d_M = (np.zeros((groups, *a.shape[:-1]), d_J.dtype) for a in (self._b, self._M))
         x, slopes = self._split(states)
         general.backward(
             self._bank, self._circuit, self._M, x, slopes, d_out, truncation, d_J, d_b, d_M
         )
-        late_first = d_M.sum(0)[:, :arms].swapaxes(1, 2).reshape(layers * cells, arms)[::-1]
-        d_M = filtered(self.model.weight_filter, self._cell, late_first)[::-1]
-        d_M, d_b = d_M.reshape(layers, cells, arms)[self._used], d_b.sum(0)[self._used]
-        if signals.periodic:
-            d_M, d_b = d_M.sum(0, keepdims=True), d_b.sum(0, keepdims=True)
-        d_M = shared_out(d_M, signals.clock.cells, 1).swapaxes(1, 2)
-        d_M = d_M * _support(signals.clock, self.model.delays)
-        return shared_out(d_b, signals.b.shape[1], 1), shared_out(d_M, signals.M.shape[2], 2)
+        rows = np.concatenate([d_b.sum(0)[:, None], d_M.sum(0)[:, :arms]], axis=1)
+        rows = self._through_channels(rows[::-1, :, ::-1])[::-1, :, ::-1][self._used]
+        rows = shared_out(
+            rows.sum(0, keepdims=True) if signals.periodic else rows, signals.clock.cells, 2
+        )
+        d_M = rows[:, 1:] * _support(signals.clock, self.model.delays)
+        return shared_out(rows[:, 0], signals.b.shape[1], 1), shared_out(d_M, signals.M.shape[2], 2)
 
 
 def passes_for(

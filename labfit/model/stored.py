@@ -11,8 +11,9 @@ from labfit.model.loop import LoopModel
 VERSION = 2
 # A new field of LoopModel is stored only once it is listed here, under a new version.
 FIELDS = {
-    "detector", "delays", "fibres", "pedestals", "generator", "weights", "feedback", "driver",
-    "curve", "offset", "phase", "nonlinearity", "noise", "substeps", "max_weights", "reach", "x0",
+    "detector", "delays", "fibres", "pedestals", "skews", "generator", "weights", "feedback",
+    "driver", "curve", "offset", "phase", "nonlinearity", "noise", "substeps", "max_weights",
+    "bias", "reach", "x0",
 }  # fmt: skip
 
 

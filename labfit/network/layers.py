@@ -7,6 +7,7 @@ import numpy as np
 
 from labfit.model.kernels.neuron import KINDS, activate
 from labfit.model.kernels.threads import matmul
+from labfit.model.loop import Medium
 from labfit.model.signals import Array
 from labfit.network.bases import Basis, Map, Space, analysis, synthesis
 from labfit.network.settings import Activation
@@ -45,6 +46,7 @@ class Pass:
     scored: int = 1  # the last steps, whose outputs count
     rng: np.random.Generator | None = None  # for the loop's noise, and dropout
     training: bool = False
+    medium: Medium | None = None  # the rig that plays the loop; without one, it is solved
 
 
 def random_coefficients(

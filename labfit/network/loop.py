@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from labfit.errors import SettingError
-from labfit.model.loop import LoopModel, Medium
+from labfit.model.loop import LoopModel, Reach
 from labfit.model.signals import Array, Clock, Signals, on_steps, shared_out, with_steps
 from labfit.model.solver import Solution
 from labfit.network.bases import Basis, Space
@@ -20,7 +20,7 @@ HEADROOM = 1 - 1e-5  # so that rounding never carries a weight past what an arm 
 
 
 class Loop:
-    """Runs on its `medium`, a rig, or without one on the equations of its `model`.
+    """Runs on a pass's `medium`, a rig, or without one on the equations of its `model`.
 
     J and x pass on the neighbouring layers' steps if their bases allow, or else on the cells.
     """
@@ -35,7 +35,6 @@ class Loop:
         dtype: Any,
     ) -> None:
         self.settings, self.model, self.cells = settings, model, cells
-        self.medium: Medium | None = None
         self.phase_noise = 0.0  # rms, of a shift of a while it trains without a medium
         self.limited = False  # whether the rig has had to play weights short of their values
         if cells % settings.error_grid:
@@ -76,16 +75,14 @@ class Loop:
     def clock(self, cycles: int) -> Clock:
         return Clock(self.settings.period / self.cells, self.cells, cycles)
 
-    def project(self) -> None:
-        """Bring b and M_d onto what the settings allow and the rig can play now."""
-        settings = self.settings
-        if self.medium:
-            self.model = self.medium.model
+    def project(self, model: LoopModel | None = None) -> None:
+        """Bring b and M_d onto what the settings allow and the loop can play."""
+        settings, model = self.settings, model or self.model
         high: Array | float = settings.max_weight
-        if playable := self.model.max_weights:
+        if playable := model.max_weights:
             high = np.minimum(high, HEADROOM * np.array(playable, self.M.value.dtype)[:, None])
         self._project_M(self.M.value, 0.0 if settings.non_negative else -high, high)
-        low, top = self.model.reach.b or (-math.inf, math.inf)
+        low, top = model.reach.b or (-math.inf, math.inf)
         self._project_b(self.b.value, max(-settings.max_bias, low), min(settings.max_bias, top))
 
     def idle_coefficients(self) -> int:
@@ -94,15 +91,15 @@ class Loop:
         used = with_steps(support.astype(float), self._weight_space.size, 1)
         return len(self.M.value) * self._render_M.count_outside(used)
 
-    def signals(self, J: Array) -> Signals:
-        recurrent = self.settings.recurrent
+    def signals(self, J: Array, model: LoopModel | None = None) -> Signals:
+        recurrent, model = self.settings.recurrent, model or self.model
         clock = self.clock(J.shape[1] if recurrent else self.settings.cycles)
         b, M = self._render_b(self.b.value), self._render_M(self.M.value)
-        return Signals(clock, self.model.delays, self._within_reach(J, b), b, M, recurrent)
+        return Signals(clock, model.delays, self._within(model.reach, J, b), b, M, recurrent)
 
-    def _within_reach(self, J: Array, b: Array) -> Array:
+    def _within(self, reach: Reach, J: Array, b: Array) -> Array:
         """A weak generator's range is a part of the network, on the twin as on the rig."""
-        reach, self._at_limit = self.model.reach, None
+        self._at_limit = None
         if not reach.J or reach.summed:
             return J
         beside = np.zeros((1, 1, 1), J.dtype)
@@ -116,7 +113,7 @@ class Loop:
         return within
 
     def forward(self, J: Array, how: Pass) -> Array:
-        if not self.medium:
+        if not how.medium:
             signals, phases = self.signals(J), None
             if how.training and how.rng and self.phase_noise:
                 # An error for each example if J reaches every cycle, or else one for all.
@@ -126,13 +123,13 @@ class Loop:
             self.solution = Solution(self.model, signals, how.scored, None, how.rng, last, phases)
             return self.solution.out
         # Drift may have lowered the limits for now. That must not wear down the weights.
-        M = self.M.value.copy()
-        self.project()
-        signals = self.signals(J)
+        model, b, M = how.medium.model, self.b.value.copy(), self.M.value.copy()
+        self.project(model)
+        signals = self.signals(J, model)
         self.limited |= not np.allclose(M, self.M.value, rtol=0.02, atol=0.01)
-        self.M.value[:] = M
-        measured = self.medium.measure(signals)
-        self.solution = Solution(self.model, signals, how.scored, measured)
+        self.b.value[:], self.M.value[:] = b, M
+        measured = how.medium.measure(signals, how.training)
+        self.solution = Solution(model, signals, how.scored, measured)
         return self.solution.out
 
     def backward(self, gradient: Array, first: bool) -> Array:
@@ -141,7 +138,7 @@ class Loop:
         if self._at_limit is not None:
             refused = d_J * self._at_limit
             d_J = d_J - refused
-            if self.model.reach.shared and self.settings.recurrent:
+            if self.solution.model.reach.shared and self.settings.recurrent:
                 d_b[0] -= shared_out(refused.sum((1, 2)), d_b.shape[1], 0)
         self.b.gradient[:], self.M.gradient[:] = self._render_b.back(d_b), self._render_M.back(d_M)
         return d_J
@@ -157,7 +154,7 @@ class Loop:
         coarse = math.gcd(steps, clock.cells), math.gcd(weight_steps, clock.cells)
         signals = replace(on_steps(fine, *coarse), clock=clock)
         x = with_steps(self.solution.x, clock.cells, 2)
-        solution = Solution(self.model, signals, gradient.shape[1], x)
+        solution = Solution(self.solution.model, signals, gradient.shape[1], x)
         d_J, d_b, d_M = solution.adjoint(shared_out(gradient, coarse[0], 0), truncation)
         return (
             shared_out(d_J, steps, 0),

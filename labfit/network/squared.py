@@ -27,15 +27,12 @@ def squared(twin: LoopModel) -> LoopModel:
     def half_range(ends: Range | None) -> Range | None:
         return ends and (ends[0] / 2, ends[1] / 2)
 
-    level, curve = float(not twin.detector.high_pass), twin.curve
+    level, curve = twin.detector.dc_gain, twin.curve
     return replace(
         halved,
         pedestals=half(tuple(p - level for p in twin.pedestals or [0] * len(twin.delays))),
         curve=Curve(curve.limit / 2, half(curve.knots), half(curve.bends)),
-        offset=(
-            twin.offset - level * sum(f.gain for f in twin.fibres) * (not twin.driver.high_pass)
-        )
-        / 2,
+        offset=(twin.offset - level * sum(f.gain for f in twin.fibres) * twin.driver.dc_gain) / 2,
         phase=twin.phase / 2 + math.pi / 4,
         reach=replace(twin.reach, J=half_range(twin.reach.J), b=half_range(twin.reach.b)),
     )
@@ -49,11 +46,11 @@ class SquaredSine:
     def model(self) -> LoopModel:
         return squared(self.rig.model)
 
-    def measure(self, signals: Signals) -> Array:
+    def measure(self, signals: Signals, training: bool) -> Array:
         twin = self.rig.model
         if not _plays_offsets(twin):
-            x = self.rig.measure(replace(signals, J=2 * signals.J, b=2 * signals.b))
-            return (x + (not twin.detector.high_pass)) / 2
+            x = self.rig.measure(replace(signals, J=2 * signals.J, b=2 * signals.b), training)
+            return (x + twin.detector.dc_gain) / 2
         J, b, M = signals.on_cells()
         offsets = 2 * b + M.sum(0) - np.pi / 2
         # Cycles without b take their offset through J.
@@ -62,4 +59,4 @@ class SquaredSine:
         J[:, :quiet] += offsets[:quiet]
         layers = offsets[quiet : quiet + len(signals.b)]
         played = replace(signals, J=np.ascontiguousarray(J.T), b=layers)
-        return (1 + self.rig.measure(played)) / 2
+        return (1 + self.rig.measure(played, training)) / 2

@@ -13,10 +13,11 @@ from filelock import Timeout
 from labfit.errors import LabFitError
 from labfit.files import reason
 from labfit.locks import has_locks, lock
+from labfit.recording.shots import add_columns
 from labfit.recording.superblock import Unmarked, repair
 
 FORMAT = "LabFit run"
-VERSION = 1
+VERSION = 2
 PATIENCE = 0.5  # seconds to wait for the lock, which a reader may just be testing
 ATTEMPTS = 8
 T = TypeVar("T")
@@ -81,6 +82,20 @@ def _check_format(path: Path, file: h5py.File) -> None:
             f"{path} has format version {version}, and this LabFit reads up to {VERSION}."
             " Install a newer LabFit."
         )
+
+
+def upgrade(path: Path) -> None:
+    """For the sole writer, before it adds shots. Nothing that the file holds is changed."""
+    if read(path, lambda entry: entry.file.attrs["format_version"]) == VERSION:
+        return
+    try:
+        repair(path)
+        with h5py.File(path, "r+", libver=("v110", "v110"), locking=has_locks(path.parent)) as file:
+            add_columns(file["entry/shots"])
+            file.flush()
+            file.attrs.modify("format_version", VERSION)
+    except OSError as error:
+        raise LabFitError(f"Cannot write to {path}: {reason(error)}.") from None
 
 
 def open_to_append(path: Path) -> h5py.File:

@@ -1,7 +1,6 @@
-"""A shot as a row of a table. The columns follow the fields of the shot's dataclasses."""
+"""A shot as a row of a table."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import h5py
@@ -13,28 +12,43 @@ from labfit.recording.table import create_table
 from labfit.rig.events import Layout, Reading, Shot
 from labfit.rig.protocols import Trace
 
-PARTS = {"clock_": Clock, "layout_": Layout, "trace_": Trace}
-
-
-def _scalars(kind: Any, prefix: str = "") -> dict[str, Any]:
-    types: dict[Any, str] = {int: "i8", float: "f8", bool: "?"}
-    return {prefix + f.name: types[f.type] for f in fields(kind) if f.name != "codes"}
+# What a row holds of each part of a shot. A new field needs a new version of the format.
+STORED: dict[str, dict[str, str]] = {
+    "": dict.fromkeys(("latency", "gain", "offset", "phase", "error", "residual"), "f8"),
+    "clock_": {"cell": "f8", "cells": "i8", "cycles": "i8"},
+    "layout_": dict.fromkeys(("guard", "tail", "probes", "code", "start", "stretch", "hold"), "i8"),
+    "trace_": {**dict.fromkeys(("gain", "offset", "start", "step"), "f8"), "clipped": "?"},
+}
+# The columns that version 2 added, with the value that every shot of version 1 had.
+ADDED = {
+    "layout_peak": 2.4, "layout_shared": False, "layout_trip": 0, "layout_rest": 0.0,
+    "layout_fed": 0.0,
+}  # fmt: skip
 
 
 def create_shots(group: h5py.Group, code_type: DTypeLike) -> None:
     index = {"time": "f8", "step": "i8", "purpose": "S16", "calibration": "i8", "kept": "?"}
     index["periodic"] = "?"
-    for prefix, kind in PARTS.items():
-        index |= _scalars(kind, prefix)
+    index |= {p + name: kind for p, part in STORED.items() if p for name, kind in part.items()}
+    columns = STORED[""] | {name: np.array(value).dtype.str for name, value in ADDED.items()}
     pools = {"J": ("f4", 3), "b": ("f4", 2), "M": ("f4", 3), "delays": ("f8", 1)}
-    create_table(group, _scalars(Reading), index, {"codes": (code_type, 1), **pools}, "codes")
+    create_table(group, columns, index, {"codes": (code_type, 1), **pools}, "codes")
+
+
+def add_columns(group: h5py.Group) -> None:
+    """Bring a table of version 1 up to date, so that it can take today's shots."""
+    for name, value in ADDED.items():
+        if name not in group:
+            values = np.full(len(group["index"]), value)
+            group.create_dataset(name, data=values, maxshape=(None,), chunks=(256,))
 
 
 def as_row(shot: Shot, keep: bool) -> dict[str, Any]:
     signals = shot.signals
     row: dict[str, Any] = {"purpose": shot.purpose, "kept": keep, "periodic": signals.periodic}
-    row |= vars(shot.reading)
-    for prefix, part in zip(PARTS, (signals.clock, shot.layout, shot.trace), strict=True):
+    for prefix, part in zip(
+        STORED, (shot.reading, signals.clock, shot.layout, shot.trace), strict=True
+    ):
         row |= {prefix + name: value for name, value in vars(part).items()}
     if keep:
         row |= {"J": signals.J, "b": signals.b, "M": signals.M, "codes": shot.trace.codes}
@@ -44,8 +58,8 @@ def as_row(shot: Shot, keep: bool) -> dict[str, Any]:
 
 def as_shot(row: Mapping[str, Any]) -> Shot:
     def part(kind: Any, prefix: str = "", **more: object) -> Any:
-        stored = {f.name: row[prefix + f.name] for f in fields(kind) if prefix + f.name in row}
-        return kind(**stored, **more)
+        added = {k.removeprefix(prefix): row.get(k, v) for k, v in ADDED.items() if kind is Layout}
+        return kind(**{name: row[prefix + name] for name in STORED[prefix]}, **added, **more)
 
     clock, delays = part(Clock, "clock_"), tuple(row["delays"].tolist())
     return Shot(

@@ -1,7 +1,7 @@
 """One shot of a run, in the units of the loop's equation."""
 
 import io
-import math
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,9 @@ from labfit.errors import LabFitError
 from labfit.events import Control, Notice
 from labfit.files import File, check_new
 from labfit.model.loop import LoopModel
+from labfit.model.records import shared_signals, simulate
 from labfit.model.signals import Array, Signals
-from labfit.model.solver import respond
+from labfit.model.stored import as_stored
 from labfit.network.layers import Pass
 from labfit.recording.run import Run
 from labfit.recording.waveforms import SUFFIXES, write_waveforms
@@ -21,8 +22,11 @@ from labfit.rig.events import Shot
 from labfit.rig.frames import shot_signals
 from labfit.rig.settings import RigSettings
 from labfit.shots.alignment import sample_x
+from labfit.shots.transfer import Transfer
 from labfit.training.trained import Trained
 from labfit_calibration.calibration import Calibration
+
+PARTS = 16
 
 
 def export(
@@ -50,15 +54,17 @@ def export(
         signals, model = solved_example(Trained(run), data)
         J, b, M = signals.on_cells()
         J, b, M = J.ravel(), b.ravel(), M.reshape(len(M), b.size)
-        x = _at_edges(respond(model, signals).ravel(), signals.clock.cell / model.response_time)
+        x = _at_edges(model, signals.clock.cell, J, b, M)
         control.emit(Notice("A run on the model has no shots. This is one test example, solved."))
     columns = {"t": signals.clock.cell * np.arange(len(x)), "J": J, "b": b, "M": M, "x": x}
-    facts = {
+    facts: dict[str, Any] = {
         "delays": np.array(signals.delays),
         "response_time": model.response_time,
         "high_pass": model.detector.high_pass,
         "simulated": record.header.simulated,
     }
+    if out.suffix.lower() == ".npz":  # a CSV file is a plain table of numbers
+        facts["twin"] = json.dumps(as_stored(model))
     write_waveforms(out, columns, facts)
     return columns | facts
 
@@ -68,10 +74,8 @@ def recorded_shot(run: Run, number: int) -> tuple[Shot, LoopModel]:
     shot, readings = run.shot(number), run.readings()
     used = readings["calibration"][readings["kept"] if number < 0 else slice(None)][number]
     if used >= 0 and (image := run.calibration(int(used))):
-        loop: Any = Calibration.load(io.BytesIO(image)).transfer
-    else:
-        loop = RigSettings.from_toml(run.header.rig_file).loop
-    return shot, LoopModel.paper(loop.response_time, shot.signals.delays, loop.high_pass)
+        return shot, Calibration.load(io.BytesIO(image)).twin
+    return shot, Transfer.nominal(RigSettings.from_toml(run.header.rig_file)).loop
 
 
 def solved_example(trained: Trained, data: File | None) -> tuple[Signals, LoopModel]:
@@ -85,10 +89,9 @@ def solved_example(trained: Trained, data: File | None) -> tuple[Signals, LoopMo
     return replace(signals, J=signals.J.astype(float)), network.loop.model
 
 
-def _at_edges(means: Array, rate: float) -> Array:
-    """x at the start of each cell. Within a cell it relaxes from there, which fixes its end."""
-    gain = -math.expm1(-rate)
-    ratio, x = gain / (1 - gain / rate), np.zeros(len(means))
-    for i, mean in enumerate(means[:-1]):
-        x[i + 1] = x[i] + ratio * (mean - x[i])
-    return x
+def _at_edges(model: LoopModel, cell: float, J: Array, b: Array, M: Array) -> Array:
+    """x at the start of each cell, from its means over the first two parts of the cell."""
+    fine = replace(model, substeps=1)
+    b, M = shared_signals(fine, cell / PARTS, b.repeat(PARTS), M.repeat(PARTS, 1))
+    x = simulate(fine, cell / PARTS, J.repeat(PARTS)[:, None], M, settled=False, b=b)[:, 0]
+    return np.asarray(1.5 * x[::PARTS] - 0.5 * x[1::PARTS])

@@ -82,10 +82,6 @@ class Bench:
         """All that a channel may play: see `Limits`."""
         return self._limits[channel].low, self._limits[channel].high
 
-    def half_range(self, channel: str) -> tuple[float, float]:
-        """What a channel may play before the detector has shown how strongly it acts."""
-        return self._limits[channel].half
-
     def left_on(self) -> list[str]:
         """The sources that are on. A laser or a bias among them is watched from now on."""
         return self._sources.left_on()

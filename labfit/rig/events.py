@@ -29,6 +29,12 @@ class Layout:
     start: int  # where J begins in a probe frame
     stretch: int  # how long it plays there before b and M begin
     hold: int  # how long it holds each level
+    peak: float = 2.4  # of the probe's J, and of the guard's
+    shared: bool = False  # J + b stays within that peak
+    # With fixed feedback a guard erases the loop: see `frames.guard_J`.
+    trip: int = 0  # samples in a round trip
+    rest: float = 0.0
+    fed: float = 0.0
 
 
 @dataclass(frozen=True)

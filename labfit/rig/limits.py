@@ -94,16 +94,6 @@ class Limits:
             f"channels.{self.name}.load_confirmed if you are sure of it"
         )
 
-    @property
-    def half(self) -> tuple[float, float]:
-        """Half of the range, which stays within the limits if a wrong load doubles the volts.
-
-        It moves away from 0 V only as far as it must to hold the rest voltage.
-        """
-        rest, width = self.channel.rest, (self.high - self.low) / 2
-        start = min(max(self.low / 2, self.low, rest - width), rest, self.high - width)
-        return start, start + width
-
     def require_swing(self, v_pi: float) -> None:
         """Refuse a channel that cannot drive a = πV/Vπ through most of one slope of the sine."""
         swing, least = self.swing, NARROWEST_SWING * v_pi

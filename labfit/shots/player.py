@@ -7,13 +7,16 @@ from dataclasses import replace
 from itertools import count
 from weakref import WeakKeyDictionary
 
+from labfit.model.loop import LoopModel
 from labfit.model.signals import Signals
 from labfit.rig.bench import Bench
 from labfit.rig.errors import RigError
 from labfit.rig.events import Layout, Purpose, Reading, Shot
 from labfit.rig.frames import frame_samples, plan
+from labfit.rig.limits import Waveform
 from labfit.settings import si
-from labfit.shots.probes import check_arms, read_probes
+from labfit.shots.ports import Ports
+from labfit.shots.probes import Probes
 from labfit.shots.transfer import Transfer
 
 ROUGH_MARGIN = 0.3  # nominal values fit a rig loosely, so a channel is blamed less readily
@@ -31,13 +34,19 @@ def next_code(bench: Bench) -> int:
 class Player:
     """Plays signals through `transfer`, whose phase, power and offset may `follow` the probes.
 
-    `margin` is that of `check_arms`.
+    `margin` is that of `Probes.check`.
     """
 
     def __init__(
         self, bench: Bench, transfer: Transfer, follow: bool = True, margin: float = 0.8
     ) -> None:
         self.bench, self.transfer, self.follow, self.margin = bench, transfer, follow, margin
+        self.ports = Ports.of(bench)
+        self.played: dict[str, Waveform] = {}  # in the last shot
+
+    @property
+    def model(self) -> LoopModel:
+        return self.transfer.model(self.ports, self.bench.bias)
 
     def layout(self, signals: Signals) -> Layout:
         rate = self.bench.settings.loop.sample_rate
@@ -47,8 +56,7 @@ class Player:
                 f"at {si(rate, 'S/s')}. Make a node last a whole number of samples."
             )
         periodic = bool(signals.layer_of_cycle()[0] >= 0)
-        model = self.transfer.model(self.bench)
-        return plan(signals.clock, periodic, signals.batch, model, self.transfer.skew)
+        return plan(signals.clock, periodic, signals.batch, self.model, self.transfer.skew)
 
     def room(self, signals: Signals) -> int:
         """How many of these frames one shot can hold."""
@@ -68,10 +76,11 @@ class Player:
         """Fire once. Call it inside `Bench.retry`: a record that is not right raises BadTrace."""
         bench, old = self.bench, self.transfer
         layout, bias = replace(self.layout(signals), code=next_code(bench)), bench.bias
-        trace = bench.shoot(old.waveforms(bench, signals, layout, bias))
-        seen = read_probes(trace, signals, layout, old)
-        residual = check_arms(trace, signals, layout, old, seen, self.margin)
-        phase = old.phase + seen.phase
+        model, self.played = self.model, old.waveforms(self.ports, signals, layout, bias)
+        trace = bench.shoot(self.played)
+        probes = Probes(trace, signals, layout, model)
+        seen = probes.read(old.gain * old.power, old.offset)
+        residual, phase = probes.check(seen, self.margin), old.phase + seen.phase
         if self.follow:
             self.transfer = replace(
                 old, phase=phase, power=seen.gain / old.gain, offset=seen.offset

@@ -1,10 +1,9 @@
-"""Delays, filters and correlations of signals that hold one value in each cell."""
+"""Delays and correlations of signals that hold one value in each cell."""
 
 import math
 
 import numpy as np
 
-from labfit.compiled import kernel
 from labfit.model.signals import Array
 
 
@@ -15,32 +14,6 @@ def delayed(signal: Array, cells: float) -> Array:
     values = signal.take(source, axis=-1, mode="clip")
     between: Array = values[..., 1:] + (cells - whole) * (values[..., :-1] - values[..., 1:])
     return between
-
-
-def filtered(drive: Array, response: float, corner: float) -> Array:
-    """The cell means of x, from rest, when `drive` is f(a) less its value at rest.
-
-    The response time is in cells and the high-pass corner in radians a cell.
-    """
-    rows = np.ascontiguousarray(drive, np.float64).reshape(-1, drive.shape[-1])
-    x = _low_pass(rows, 1 / response)
-    if corner:
-        x -= _low_pass(x, corner)
-    return np.reshape(x, drive.shape)
-
-
-@kernel
-def _low_pass(rows: Array, rate: float) -> Array:
-    gain = -math.expm1(-rate)
-    share = 1 - gain / rate  # of a step, on average over the cell in which it begins
-    means = np.empty_like(rows)
-    for row in range(rows.shape[0]):
-        state = 0.0
-        for i in range(rows.shape[1]):
-            step = rows[row, i] - state
-            means[row, i] = state + share * step
-            state += gain * step
-    return means
 
 
 def correlated(signal: Array, pattern: Array, lags: int) -> Array:

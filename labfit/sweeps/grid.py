@@ -11,12 +11,14 @@ from typing import Any
 from labfit.data.dataset import Dataset
 from labfit.data.settings import DataSettings
 from labfit.errors import LabFitError
+from labfit.events import Control
 from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal
 from labfit.sweeps.results import Point
+from labfit.training.adapting import refuse_overridden, settings_of
 from labfit.training.budget import check_fit
 from labfit.training.learner import metric_of
-from labfit.training.plant import build, fit_to_rig, refuse_overridden, settings_of
+from labfit.training.plant import Plant
 from labfit.training.recipe import Recipe
 
 MAX_POINTS = 10_000
@@ -46,7 +48,7 @@ def grid(
     @cache
     def check(recipe: Recipe, loop: Nominal | None) -> None:
         dataset = dataset_of(recipe.data)
-        network = build(recipe, dataset.schema, *(fit_to_rig(recipe, loop) if loop else ()))
+        network = Plant.on_loop(recipe, loop, Control()).build(dataset.schema)
         check_fit(recipe, network, dataset.schema, dataset.train, on_rig=bool(loop))
 
     points, found = {}, {path.stem.rpartition("-")[2]: path for path in folder.glob("*-*.h5")}

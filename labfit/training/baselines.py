@@ -126,7 +126,7 @@ def _clusters(schema: Schema, test: Split) -> Array:
     count, scored, _ = test.targets.shape
     if schema.task == "forecast" or scored > 1:
         steps = np.count_nonzero(~np.isnan(test.targets[..., 0]))
-        return np.arange(count * scored).reshape(count, scored) * STRETCHES // steps
+        return np.floor(np.arange(count * scored).reshape(count, scored) * STRETCHES / steps)
     if test.groups is not None:
         return test.groups[:, None].astype(float)
     return np.array([[hash(row.tobytes())] for row in test.inputs])
@@ -156,6 +156,6 @@ def model_score(recipe: Recipe, dataset: Dataset, control: Control) -> float:
             control.emit(Progress("Training without feedback", event.done, event.total))
 
     with open_plant(recipe, "model", Control([relay])) as plant:
-        network = plant.build(dataset.schema)
-        Trainer(dataset, network, plant).run(phases_of(recipe, on_rig=False))
-        return plant.assess(network, dataset.schema, dataset.test)[1]
+        trainer = Trainer(dataset, plant)
+        trainer.run(phases_of(recipe, on_rig=False))
+        return trainer.test().score

@@ -11,7 +11,7 @@ from labfit.rig.frames import shot_samples
 from labfit.training.plant import Plant
 from labfit.training.recipe import Recipe
 
-CALIBRATION_SHOTS = 60  # at most
+CALIBRATION_SHOTS = 40  # at most
 POINTS_PER_SAMPLE = 3  # an oscilloscope's rate is the first that is twice the generator's
 MAX_BATCH_CELLS = 1_000_000_000  # 8 GB of x and f'(a)
 MAX_INVERTED = 5000  # rows of a matrix that an optimiser inverts
@@ -24,24 +24,37 @@ class Budget:
     disk_bytes: int
 
 
-def budget_of(plant: Plant, network: Network, dataset: Dataset) -> Budget:
-    """Estimates, on the high side. Refuses what cannot run."""
+def budget_of(
+    plant: Plant, network: Network, dataset: Dataset, capacity: int | None = None
+) -> Budget:
+    """Estimates, on the high side. Refuses what cannot run.
+
+    For a rig that is not open, give the `capacity` of its instruments in samples.
+    """
     recipe, bench, loop = plant.recipe, plant.bench, network.loop
-    check_fit(recipe, network, dataset.schema, dataset.train, on_rig=bool(bench))
+    room = bench.capacity if bench else capacity or 0
+    check_fit(recipe, network, dataset.schema, dataset.train, on_rig=bool(room))
     disk = 40 * network.values.size + 16 * dataset.test.targets.size
-    if not (loop and bench):
+    if not (loop and room):
         return Budget(0, 0, disk)
     settings, recurrent = recipe.in_loop, recipe.network.recurrent
 
+    def cycles(split: Split) -> int:
+        return split.inputs.shape[1] if recurrent else recipe.network.cycles
+
     def samples(split: Split, batch: int) -> int:
-        clock = loop.clock(split.inputs.shape[1] if recurrent else recipe.network.cycles)
-        if (frame := shot_samples(clock, recurrent, 1, plant.model)) > bench.capacity:
+        # The host plays a cycle at a time.
+        clock, periodic = (
+            loop.clock(1 if plant.digital else cycles(split)),
+            recurrent and not plant.digital,
+        )
+        if (frame := shot_samples(clock, periodic, 1, plant.model)) > room:
             problem = (
                 f"one example needs {frame:,} samples, but the instruments' memory holds "
-                f"{bench.capacity:,}; use fewer nodes or cycles, or a shorter data.window."
+                f"{room:,}; use fewer nodes or cycles, or a shorter data.window."
             )
             raise SettingError({"network": problem})
-        return shot_samples(clock, recurrent, min(batch, len(split)), plant.model)
+        return shot_samples(clock, periodic, min(batch, len(split)), plant.model)
 
     validations = min(settings.validations + settings.pretrain, settings.shots)
     batches = [
@@ -52,9 +65,12 @@ def budget_of(plant: Plant, network: Network, dataset: Dataset) -> Budget:
     shots = CALIBRATION_SHOTS * settings.calibrate
     for split, count in batches:
         length = samples(split, settings.batch)
-        shots += count * math.ceil(length / bench.capacity)
+        count *= cycles(split) if plant.digital else 1
+        shots += count * math.ceil(length / room)
         if settings.keep_every:
-            size = POINTS_PER_SAMPLE * bench.instruments.scope.code_type.itemsize + 1
+            size = (
+                POINTS_PER_SAMPLE * (bench.instruments.scope.code_type.itemsize if bench else 2) + 1
+            )
             disk += count * length * size // settings.keep_every
     return Budget(shots, samples(dataset.train, settings.batch), disk)
 
@@ -74,7 +90,11 @@ def check_fit(recipe: Recipe, network: Network, schema: Schema, train: Split, on
     if network.loop and steps > 1 and not settings.recurrent:
         raise SettingError({"network.recurrent": "must be true, because the data are sequences."})
     is_deep = not settings.recurrent and settings.cycles > 1
-    if is_deep and network.loop and not (network.loop.model.delays and settings.max_weight):
+    if (
+        is_deep
+        and network.loop
+        and not (network.loop.model.fibres or (network.loop.model.delays and settings.max_weight))
+    ):
         problem = "without feedback the input never reaches a later cycle; set this to 1."
         raise SettingError({"network.cycles": problem})
     if any(recipe.training.distortion.model_dump().values()) and not schema.image:

@@ -97,7 +97,8 @@ class Result:
 
     @classmethod
     def from_json(cls, figures: dict[str, Any], metric: str) -> "Result":
-        values = figures | {"run": figures["run"] and Path(figures["run"]), "metric": metric}
+        values: dict[str, Any] = figures | {"metric": metric}
+        values["run"] = figures["run"] and Path(figures["run"])
         values["score"] = values.pop(f"test_{metric}")
         return cls(**values)
 

@@ -20,10 +20,12 @@ from labfit.model.signals import Array
 from labfit.network.conversions import weight_matrices
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
+from labfit.training.adapting import refuse_overridden
 from labfit.training.baselines import Baseline, judged, linear_baseline
 from labfit.training.events import Finished, Result
 from labfit.training.learner import metric_of, outputs_of
-from labfit.training.plant import open_plant, refuse_overridden
+from labfit.training.plant import open_plant
+from labfit.training.scoring import assess, infer
 from labfit.training.trained import Trained, result_of
 
 MAX_MATRIX_NODES = 5000
@@ -46,9 +48,9 @@ def evaluate(
         schema = load(settings, schema).schema
     with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
         refuse_overridden(changes or {}, plant.name)
-        network = trained.on(plant, schema, calibration, data)
+        plant, network, follow = trained.on(plant, schema, calibration, data)
         ready = time.perf_counter()
-        _, score, outputs, targets = plant.assess(network, schema, test, "Testing")
+        _, score, outputs, targets = assess(plant, network, schema, test, "Testing", follow=follow)
         speed = len(test) / (time.perf_counter() - ready)
     path, metric = trained.run.path, metric_of(schema)
     linear = _linear(trained, settings, test, control)
@@ -95,8 +97,10 @@ def predict(
     source, path = Path(inputs).expanduser(), check_new(out, ".csv") if out else None
     new = read_inputs(source, settings, schema)
     with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
-        network = trained.on(plant, schema, calibration, data)
-        outputs = outputs_of(schema, plant.infer(network, new.examples, new.scored, "Predicting"))
+        plant, network, follow = trained.on(plant, schema, calibration, data)
+        outputs = outputs_of(
+            schema, infer(plant, network, new.examples, new.scored, "Predicting", follow=follow)
+        )
     columns = named_columns(schema, new.by_row(outputs))
     if new.outside.any():
         columns["outside_training_range"] = new.outside.astype(int)

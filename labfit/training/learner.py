@@ -5,6 +5,7 @@ import numpy as np
 from labfit.data.augment import distort, nudge, patch
 from labfit.data.dataset import Schema
 from labfit.errors import LabFitError
+from labfit.model.loop import Medium
 from labfit.model.signals import Array
 from labfit.network.chain import Network
 from labfit.network.layers import Dense, Pass
@@ -69,11 +70,13 @@ class Learner:
                 is_first = layer is network.layers[0]
                 layer.dropout = settings.input_dropout if is_first else settings.dropout
 
-    def step(self, inputs: Array, targets: Array, rate: float) -> tuple[float, Array]:
+    def step(
+        self, inputs: Array, targets: Array, rate: float, medium: Medium | None = None
+    ) -> tuple[float, Array]:
         """Forward, backward, update and project. Returns the loss and the output activations."""
         inputs, targets = self._varied(inputs, targets)
         network, targets = self.network, targets.T
-        activations = network.forward(inputs, Pass(targets.shape[1], self.rng, True))
+        activations = network.forward(inputs, Pass(targets.shape[1], self.rng, True, medium))
         loss, gradient = loss_of(self.schema, activations, targets, self.settings.label_smoothing)
         if not loss < 1e30:
             raise LabFitError("Training has diverged. Lower training.rate or in_loop.rate.")

@@ -1,40 +1,39 @@
-"""What a network runs on: the model, or a rig with its twin."""
+"""What a network runs on: the model, a calibration's twin, or a rig."""
 
-import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from labfit.data.dataset import Schema, Split
-from labfit.errors import LabFitError, SettingError
-from labfit.events import Control, Notice, Progress
+from labfit.data.dataset import Schema
+from labfit.events import Control
+from labfit.files import File
 from labfit.model.kernels.threads import one_pool
 from labfit.model.loop import LoopModel, Medium
 from labfit.model.signals import Array
 from labfit.network.bases import Space
 from labfit.network.chain import Network
-from labfit.network.layers import Pass
-from labfit.network.squared import SquaredSine
+from labfit.network.squared import SquaredSine, squared
 from labfit.rig.bench import Bench
-from labfit.rig.connect import Rig, connect, reach
-from labfit.rig.events import Purpose
-from labfit.rig.names import RigName
+from labfit.rig.connect import Rig, connect
+from labfit.rig.names import MODEL
 from labfit.rig.settings import Nominal, RigSettings
-from labfit.settings import si
-from labfit.training.learner import loss_of, metric_of, outputs_of, score_of, unscaled
+from labfit.shots.host import HostLoop, hosted
+from labfit.shots.ports import Ports
+from labfit.shots.transfer import Transfer, nominal_model
+from labfit.training.adapting import cells_on
 from labfit.training.recipe import Recipe
 from labfit_calibration.calibration import Calibration
+from labfit_calibration.events import Calibrated
 from labfit_calibration.store import obtain
 from labfit_calibration.tracking import TrackedRig
 
-OF_A_RIG_FILE = ("delays", "delay_count", "response_time", "cells_per_node")
-MODEL_BATCH = 256
-MODEL_BATCH_CELLS = 100_000_000
+PHASE_NOISE = 0.02  # radians: the drift between two shots, and some to spare
+UNHELD_PHASE_NOISE = 0.05  # for a rig whose operating point nothing holds
 
 
 def build(
@@ -53,157 +52,116 @@ def build(
     return Network(recipe.network, source, target, recipe.seed, model, cells, dtype)
 
 
-def fit_to_rig(recipe: Recipe, loop: Nominal) -> tuple[LoopModel, int]:
-    """The rig's nominal model and the samples in a cycle, if it can play this network."""
-    network = recipe.network
-    if not network.has_loop:
-        raise LabFitError("This network has no loop for a rig to run. Use the rig `model`.")
-    if network.nonlinearity == "tanh" or (network.nonlinearity == "sin2" and loop.high_pass):
-        problem = "a rig's modulator gives sin, or sin2 if it is DC-coupled; use the rig `model`."
-        raise SettingError({"network.nonlinearity": problem})
-    cells = network.period * loop.sample_rate
-    if not math.isclose(cells, round(cells), rel_tol=1e-9) or cells < network.nodes * (1 - 1e-9):
-        problem = (
-            f"a cycle of {si(network.period, 's')} is {cells:g} samples at this rig's "
-            f"{si(loop.sample_rate, 'S/s')}, but must be a whole number, and at least one for "
-            f"each node; use a multiple of {si(1 / loop.sample_rate, 's')}."
-        )
-        raise SettingError({"network.node_time": problem})
-    try:
-        network.check_delays(loop.delays)
-    except ValueError as error:
-        raise SettingError({"network": f"the rig's {error}."}) from None
-    return LoopModel.paper(loop.response_time, loop.delays, loop.high_pass), round(cells)
-
-
-def overridden(keys: Collection[str], rig: str) -> list[str]:
-    own = (f"network.{key}" for key in ("noise", *OF_A_RIG_FILE * RigName(rig).is_file))
-    return [key for key in own if key in keys and rig != "model"]
-
-
-def refuse_overridden(keys: Collection[str], rig: str) -> None:
-    """For changes that are meant to make a difference on this rig."""
-    if unused := overridden(keys, rig):
-        problem = f"the rig {rig} has its own, so this would do nothing; use the rig `model`."
-        raise SettingError(dict.fromkeys(unused, problem))
-
-
-def settings_of(rig: Rig, recipe: Recipe) -> RigSettings:
-    """Of a rig file, or of a simulated bench built for the recipe. No instrument is opened."""
-    if isinstance(rig, RigSettings):
-        return rig
-    if not RigName(rig).is_preset:
-        return RigSettings.read(Path(rig).expanduser())
-    return _simulated(str(rig), recipe.nominal())
-
-
-@lru_cache(maxsize=4)
-def _simulated(rig: str, nominal: Nominal) -> RigSettings:
-    with reach(rig, nominal) as reached:
-        return reached.settings
-
-
+@dataclass(frozen=True)
 class Plant:
-    """Without a `bench` it is the model. With one, no output is on until `calibrate`."""
+    """Any plant can build a network, and train it on its `model`. Only a `started` one plays."""
 
-    def __init__(self, recipe: Recipe, bench: Bench | None, control: Control) -> None:
-        self.recipe, self.bench, self.control = recipe, bench, control
-        self.rig: TrackedRig | None = None
-        self.model, self.cells = recipe.network.loop_model(), None
-        if bench:
-            self.model, self.cells = fit_to_rig(recipe, bench.settings.loop)
-        self.name = str(bench.path.resolve() if bench.path else bench.name) if bench else "model"
-        self.simulated = bench.simulated if bench else True
-        self._calibration_shots, self._told = 0, False
+    recipe: Recipe
+    control: Control
+    name: str = MODEL
+    loop: Nominal | None = None  # of a rig, or of the rig that a twin was measured on
+    twin: LoopModel | None = None  # of that rig, until it plays
+    given: Path | Calibration | None = None  # the calibration to use
+    bench: Bench | None = None
+    rig: TrackedRig | None = None
 
-    def build(self, schema: Schema) -> Network:
-        network = build(self.recipe, schema, self.model, self.cells)
-        if network.loop and self.bench:
-            robust = schema.task == "classification" and not self.recipe.network.recurrent
-            given = self.recipe.in_loop.phase_noise
-            network.loop.phase_noise = (0 if robust else 0.02) if given is None else given
-        return network
+    @classmethod
+    def on_loop(cls, recipe: Recipe, loop: Nominal | None, control: Control) -> Self:
+        """The model of a rig's nominal loop, whatever its channels can play."""
+        return cls(recipe, control, loop=loop, twin=nominal_model(loop) if loop else None)
 
-    def calibrate(self, given: Path | Calibration | None, anyway: bool = False) -> None:
-        if not self.bench:
-            return
-        settings, calibration = self.recipe.in_loop, None
-        if settings.calibrate or given or anyway:
-            calibration = obtain(self.bench, given)
-            self._calibration_shots = calibration.shots
-        self.rig = TrackedRig(self.bench, calibration, settings.track_drift)
+    @classmethod
+    def described(cls, recipe: Recipe, rig: RigSettings | Bench, control: Control) -> Self:
+        """With a rig's nominal values. Nothing is turned on."""
+        ports, bench = Ports.of(rig), rig if isinstance(rig, Bench) else None
+        name = str(bench.path.resolve() if bench.path else bench.name) if bench else rig.name
+        twin = Transfer.nominal(ports.settings).model(ports)
+        cells_on(recipe, ports.settings.loop)
+        return cls(recipe, control, name, ports.settings.loop, twin, bench=bench)
 
-    def calibration_file(self, name: str | Path | None) -> Path | None:
+    def using(self, calibration: File | Calibration | None) -> Self:
         """Refuses a file that cannot be used, while the outputs are still off."""
-        if not name:
-            return None
+        if not calibration:
+            return self
+        given = (
+            calibration
+            if isinstance(calibration, Calibration)
+            else Path(calibration).expanduser().resolve()
+        )
+        loaded = given if isinstance(given, Calibration) else Calibration.load(given)
+        if self.bench:
+            return replace(self, given=given)
+        cells_on(self.recipe, loaded.nominal)
+        return replace(self, loop=loaded.nominal, twin=loaded.twin, given=given)
+
+    def started(self, anyway: bool = False) -> Self:
+        """Calibrated, if the recipe says so or `anyway`, and ready to play."""
+        settings, given = self.recipe.in_loop, self.given
         if not self.bench:
-            raise LabFitError("The rig `model` takes no calibration. Name a rig, or leave it out.")
-        Calibration.load(path := Path(name).expanduser().resolve())
-        return path
+            if given:  # a run keeps the calibration whose twin it trained on
+                loaded = given if isinstance(given, Calibration) else Calibration.load(given)
+                self.control.emit(Calibrated(replace(loaded, shots=0)))
+            return self
+        needed = anyway or given or self.bench.settings.loop.feedback == "fixed"
+        calibration = obtain(self.bench, given) if settings.calibrate or needed else None
+        return replace(self, rig=TrackedRig(self.bench, calibration, settings.track_drift))
+
+    @property
+    def simulated(self) -> bool:
+        return self.bench.simulated if self.bench else True
+
+    @property
+    def digital(self) -> bool:
+        """Whether the host closes the loop."""
+        return bool(self.loop and self.loop.feedback == "host")
+
+    @property
+    def cells(self) -> int | None:
+        return cells_on(self.recipe, self.loop) if self.loop else None
 
     @property
     def medium(self) -> Medium | None:
-        squared = self.recipe.network.nonlinearity == "sin2"
-        return SquaredSine(self.rig) if self.rig and squared else self.rig
+        network, medium = self.recipe.network, self.rig
+        if not medium:
+            return None
+        closed = HostLoop(medium, network.loop_model().delays) if self.digital else medium
+        return SquaredSine(closed) if network.nonlinearity == "sin2" else closed
+
+    @property
+    def model(self) -> LoopModel:
+        """As the rig is now, if there is one."""
+        network = self.recipe.network
+        if not (twin := self.rig.model if self.rig else self.twin):
+            return network.loop_model()
+        twin = hosted(twin, network.loop_model().delays) if self.digital else twin
+        return squared(twin) if network.nonlinearity == "sin2" else twin
 
     @property
     def shots(self) -> Counter[str]:
-        shots: Counter[str] = Counter(calibration=self._calibration_shots)
-        shots.update(self.rig.shots if self.rig else {})
-        return shots
+        return Counter(self.rig.shots if self.rig else {})
 
-    def purpose(self, purpose: Purpose) -> None:
-        if self.rig:
-            self.rig.purpose = purpose
-
-    def serve(self, network: Network, on_rig: bool = True) -> None:
-        """Put the network's loop on the rig, or else on its twin."""
-        if network.loop and (medium := self.medium):
-            network.loop.medium, network.loop.model = medium if on_rig else None, medium.model
-
-    def infer(self, network: Network, inputs: Array, scored: int, title: str = "") -> Array:
-        """Output activations (outputs, scored, examples). A model's noise is the same each time."""
-        self.purpose("evaluation")
-        how = Pass(scored, np.random.default_rng(0))
-        on_rig = network.loop and network.loop.medium
-        batch, settings = self.recipe.in_loop.batch, network.settings
-        if not on_rig:
-            cells = network.cells * (inputs.shape[1] if settings.recurrent else settings.cycles)
-            batch = min(
-                max(MODEL_BATCH // inputs.shape[1], 32), max(MODEL_BATCH_CELLS // cells, 16)
-            )
-        results = []
-        for start in range(0, len(inputs), batch):
-            self.control.check()
-            results.append(network.forward(inputs[start : start + batch], how))
-            if title:
-                self.control.emit(Progress(title, min(start + batch, len(inputs)), len(inputs)))
-        if network.loop and network.loop.limited and not self._told:
-            self._told = True
-            text = "The arms cannot reach the largest weights now, so those play at their limit."
-            self.control.emit(Notice(text, warning=True))
-        return np.concatenate(results, axis=-1)
-
-    def assess(
-        self, network: Network, schema: Schema, split: Split, title: str = ""
-    ) -> tuple[float, float, Array, Array]:
-        """The loss, the score, and the outputs and targets in the data's own units."""
-        activations = self.infer(network, split.inputs, split.targets.shape[1], title)
-        outputs, targets = outputs_of(schema, activations), unscaled(schema, split.targets)
-        loss = loss_of(schema, activations, split.targets.T)[0]
-        score = score_of(metric_of(schema), outputs, targets, schema.output_scale)
-        return loss, score, outputs, targets
+    def build(self, schema: Schema, weights: Mapping[str, Array] | None = None) -> Network:
+        network = build(self.recipe, schema, self.model, self.cells)
+        if weights:
+            network.load(weights)
+        if network.loop and self.twin:
+            robust = schema.task == "classification" and not self.recipe.network.recurrent
+            usual = 0 if robust else PHASE_NOISE
+            if self.rig and not self.rig.holds_phase:
+                usual = UNHELD_PHASE_NOISE
+            given = self.recipe.in_loop.phase_noise
+            network.loop.phase_noise = usual if given is None else given
+        return network
 
 
 @contextmanager
 def open_plant(recipe: Recipe, rig: Rig | Bench, control: Control) -> Iterator[Plant]:
     with one_pool():
-        if rig == "model":
-            yield Plant(recipe, None, control)
+        if rig == MODEL:
+            yield Plant(recipe, control)
         elif isinstance(rig, Bench):
             with rig.attached(control):
-                yield Plant(recipe, rig, control)
+                yield Plant.described(recipe, rig, control)
         else:
             with connect(rig, recipe.nominal(), control) as bench:
-                yield Plant(recipe, bench, control)
+                yield Plant.described(recipe, bench, control)

@@ -82,6 +82,8 @@ class InLoop(Settings):
     Left out, it is 0 for a classifier that is not recurrent, and else 0.02."""
     shots: int = Field(100, ge=0, le=10_000_000)
     """Mini-batches to train on in the loop. Each is one shot if it fits the instruments."""
+    refit: bool = True
+    """Refit the twin on those shots. If it then fits clearly better, train on it again."""
     batch: int = Field(256, ge=1, le=MAX_BATCH)
     """The most examples in a mini-batch."""
     rate: float | None = Field(None, gt=0)

@@ -16,7 +16,7 @@ import numpy as np
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Event, Listener, Notice
 from labfit.files import check_new, new_file
-from labfit.recording.access import sole_writer
+from labfit.recording.access import sole_writer, upgrade
 from labfit.recording.header import Header
 from labfit.recording.run import Run
 from labfit.recording.shots import as_row
@@ -60,10 +60,12 @@ def resuming(path: Path, expected_bytes: int = 0) -> Iterator[Listener]:
     """Go on recording a run from its last checkpoint. Every shot that it has fired stays."""
     Run(path)  # refuses what is not a run of a known version, before anything is written
     check_space(path, expected_bytes)
-    with sole_writer(path), _listening(path) as recorder:
-        recorder.writer.rewind()
-        recorder.writer.log("notice", f"Resumed at step {recorder.step}.")
-        yield recorder
+    with sole_writer(path):
+        upgrade(path)
+        with _listening(path) as recorder:
+            recorder.writer.rewind()
+            recorder.writer.log("notice", f"Resumed at step {recorder.step}.")
+            yield recorder
 
 
 @contextmanager

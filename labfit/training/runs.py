@@ -24,15 +24,16 @@ from labfit.rig.errors import RigError
 from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import as_typed
+from labfit.training.adapting import overridden
 from labfit.training.baselines import judged, linear_baseline
 from labfit.training.budget import budget_of
+from labfit.training.differences import delays_of
 from labfit.training.events import Finished, Result, Started
-from labfit.training.plant import Plant, open_plant, overridden
+from labfit.training.plant import Plant, open_plant
 from labfit.training.recipe import Recipe
 from labfit.training.recorder import recording, resuming
 from labfit.training.trained import SAME_LOOP, Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
-from labfit_calibration.calibration import Calibration
 
 FEW_TO_TEST = 20
 
@@ -65,10 +66,10 @@ def train(
     dataset = dataset or load(chosen.data)
     with ExitStack() as stack:
         plant = stack.enter_context(open_plant(chosen, rig or chosen.rig, control))
-        network = plant.build(dataset.schema)
-        budget = budget_of(plant, network, dataset)
-        given = plant.calibration_file(calibration)
-        trainer = Trainer(dataset, network, plant)
+        plant = plant.using(calibration)
+        # The file is opened before any output turns on, so it starts from the nominal loop.
+        nominal = Trainer(dataset, plant)
+        budget = budget_of(plant, nominal.network, dataset)
         if path:
             header = Header(
                 recipe=chosen.to_toml(),
@@ -77,19 +78,19 @@ def train(
                 rig_file=plant.bench.settings.to_toml() if plant.bench else "",
                 simulated=plant.simulated,
                 seed=chosen.seed,
-                command=_command(name, plant, changes, given),
+                command=_command(name, plant, changes),
                 schema=dataset.schema.model_dump_json(),
-                metric=trainer.metric,
-                parameters=network.size,
+                metric=nominal.metric,
+                parameters=nominal.network.size,
             )
             codes = plant.bench.instruments.scope.code_type if plant.bench else None
-            keep, first = chosen.in_loop.keep_every, trainer.checkpoint()
+            keep, first = chosen.in_loop.keep_every, nominal.checkpoint()
             file = recording(path, header, first, codes, keep, budget.disk_bytes)
             stack.enter_context(control.listening(stack.enter_context(file)))
         for key in overridden(changes, plant.name):
             text = f"The rig {plant.name} has its own {key}, so your value has no effect."
             control.emit(Notice(text, warning=True))
-        return _carry_out(trainer, path, given, began, Counter())
+        return _carry_out(nominal, path, began, Counter())
 
 
 def resume(
@@ -113,9 +114,8 @@ def resume(
         has_moved = RigName(plant.name).is_file and RigName(header.rig).is_file
         if not (plant.name == header.rig or has_moved) or plant.simulated != header.simulated:
             raise LabFitError(f"{path} began on {header.rig}. Resume it on that rig.")
-        trainer = Trainer(dataset, plant.build(dataset.schema), plant)
-        trainer.restore(trained.arrays, trained.state)
-        needed = budget_of(plant, trainer.network, dataset).disk_bytes - path.stat().st_size
+        nominal = Trainer(dataset, plant.using(trained.calibration()), trained.weights)
+        needed = budget_of(plant, nominal.network, dataset).disk_bytes - path.stat().st_size
         earlier = trained.run.shot_counts()
         with resuming(path, max(needed, 0)) as recorder, control.listening(recorder):
             if (
@@ -124,7 +124,7 @@ def resume(
                 != RigSettings.from_toml(header.rig_file).to_toml()
             ):
                 control.emit(Notice(f"Resuming on {plant.name}, with other settings than before."))
-            return _carry_out(trainer, path, trained.calibration(), began, earlier, trained)
+            return _carry_out(nominal, path, began, earlier, trained)
 
 
 def new_run_path(folder: Path, name: str) -> Path:
@@ -134,31 +134,32 @@ def new_run_path(folder: Path, name: str) -> Path:
 
 
 def _carry_out(
-    trainer: Trainer,
+    nominal: Trainer,
     path: Path | None,
-    calibration: Path | Calibration | None,
     began: float,
     shots: Counter[str],
     resumed: Trained | None = None,
 ) -> Result:
-    plant, network, dataset = trainer.plant, trainer.network, trainer.dataset
-    plant.control.emit(Started(path, plant.name, plant.simulated, trainer.metric, network.size))
+    plant, dataset, size = nominal.plant, nominal.dataset, nominal.network.size
+    plant.control.emit(Started(path, plant.name, plant.simulated, nominal.metric, size))
     for note in dataset.notes:
         plant.control.emit(Notice(note))
     if (count := int(np.isfinite(dataset.test.targets[..., 0]).sum())) < FEW_TO_TEST:
         text = f"With a test split of only {count}, the score is largely chance. Give more data."
         plant.control.emit(Notice(text, warning=True))
     try:
-        plant.calibrate(calibration)
-        nodes = resumed.moved(plant.medium.model.delays) if resumed and plant.medium else 0
+        plant = plant.started()
+        nodes = resumed.moved(delays_of(plant.model)) if resumed else 0
         if nodes > SAME_LOOP:
             raise LabFitError(
                 f"{plant.name} is not the loop that the run began on: a delay differs by "
                 f"{nodes:.2f} nodes. Resume it on that loop, or train anew on this one."
             )
+        trainer = Trainer(dataset, plant)
+        if resumed:
+            trainer.restore(resumed.arrays, resumed.state)
         trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))
-        plant.serve(network)
-        _, score, outputs, targets = plant.assess(network, dataset.schema, dataset.test, "Testing")
+        _, score, outputs, targets = trainer.test()
         linear = linear_baseline(dataset, plant.control)
     except (Stopped, RigError, KeyboardInterrupt):
         if path:
@@ -166,17 +167,15 @@ def _carry_out(
             plant.control.emit(Notice(text))
         raise
     speed, shots = trainer.examples_per_second, shots + plant.shots
-    result = result_of(path, plant, network, trainer.metric, score, shots, began, speed)
+    result = result_of(path, plant, trainer.network, trainer.metric, score, shots, began, speed)
     result = judged(result, dataset.schema, dataset.test, outputs, linear)
     plant.control.emit(Finished(result, outputs, targets))
     return result
 
 
-def _command(
-    name: str, plant: Plant, changes: Mapping[str, object], calibration: File | None
-) -> str:
+def _command(name: str, plant: Plant, changes: Mapping[str, object]) -> str:
     words = ["labfit", "train", name, "--rig", plant.name, "--seed", str(plant.recipe.seed)]
-    for option, file in ("--data", plant.recipe.data.path), ("--calibration", calibration):
+    for option, file in ("--data", plant.recipe.data.path), ("--calibration", plant.given):
         words += [option, str(file)] if file else []
     for key, value in changes.items():
         if key not in ("seed", "data.path"):

@@ -7,9 +7,9 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from labfit.data.dataset import Dataset, Schema
 from labfit.data.load import load
@@ -17,13 +17,15 @@ from labfit.errors import LabFitError, Remedy, SettingError
 from labfit.events import Notice
 from labfit.files import File
 from labfit.model.blocks import Factor
-from labfit.model.loop import LoopModel
 from labfit.model.signals import Array
 from labfit.model.stored import from_stored
 from labfit.network.chain import Network
 from labfit.recording.run import Run
+from labfit.rig.names import MODEL
 from labfit.settings import si
+from labfit.training.differences import apart, delays_of, difference_between
 from labfit.training.events import Metric, Result
+from labfit.training.following import Follower
 from labfit.training.plant import Plant, build
 from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, group_of, phases_of
@@ -37,6 +39,12 @@ ADJUSTABLE = {
         "nodes", "node_time", "cells_per_node", "delays", "delay_count", "response_time", "noise",
     ),
 }  # fmt: skip
+
+
+class Ready(NamedTuple):
+    plant: Plant
+    network: Network
+    follow: Follower | None = None
 
 
 class Trained:
@@ -55,7 +63,7 @@ class Trained:
         if twin := self.state["twin"]:
             self.model, self.cells = from_stored(twin), self.state["cells"]
 
-    def network(self, schema: Schema | None = None) -> Network:
+    def network(self, schema: Schema | None = None, noise: float | None = None) -> Network:
         """On the model of the loop that it was trained for, but for what `changes` changed."""
         old, new, model = self._recorded.network, self.recipe.network, self.model
         if (delays := new.loop_model().delays) != old.loop_model().delays:
@@ -64,6 +72,8 @@ class Trained:
             model = replace(
                 model, detector=replace(model.detector, poles=(Factor(new.response_time),))
             )
+        if noise is not None:
+            model = replace(model, noise=noise)
         same_grid = (new.nodes, new.cells_per_node) == (old.nodes, old.cells_per_node)
         cells = self.cells if same_grid else None
         network = build(self.recipe, schema or self.schema, model, cells)
@@ -75,13 +85,17 @@ class Trained:
         numbers = itertools.count(-1, -1)
         while image := self.run.calibration(next(numbers)):
             calibration = Calibration.load(io.BytesIO(image))
-            if self.moved(tuple(arm.delay for arm in calibration.transfer.arms)) <= SAME_LOOP:
+            if self.moved(calibration.nominal.delays) <= SAME_LOOP:
                 return calibration
         return None
 
     def moved(self, delays: tuple[float, ...]) -> float:
         """In nodes, from the rig's delays that the run has trained for so far."""
-        return _apart(self.model.delays, delays, self.recipe) if self.state["twin"] else 0
+        return (
+            apart(delays_of(self.model), delays, self.recipe)
+            if self.state["twin"] and delays
+            else 0
+        )
 
     def training_data(self, moved_to: File | None = None) -> Dataset:
         dataset = load(self.recipe.with_data(moved_to).data, self.schema)
@@ -95,49 +109,53 @@ class Trained:
 
     def on(
         self, plant: Plant, schema: Schema, calibration: File | None, data: File | None
-    ) -> Network:
-        """The network, ready to run on a plant. It is re-fitted if that is another loop."""
-        given = plant.calibration_file(calibration)
+    ) -> "Ready":
+        """The network on a started plant. It is re-fitted if that is another loop."""
+        plant = plant.using(calibration)
         if not self.run.result:
             way = f"To finish it: {Remedy.RESUME.format(self.run.path)}"
             if not len(self.run.curve("validation")["step"]):
                 raise LabFitError(f"This run has kept no trained weights yet. {way}")
             text = f"This run is not finished, so these are its best weights so far. {way}"
             plant.control.emit(Notice(text, warning=True))
-        if not plant.bench:
-            network = self.network(schema)
-            if network.loop:
-                network.loop.model = replace(network.loop.model, noise=self.recipe.network.noise)
-            return network
-        network = plant.build(schema)
-        network.load(self.weights)
+        if not (plant.bench or calibration):
+            at_a_desk = self.run.header.rig == MODEL and self.state["twin"]
+            return Ready(
+                plant, self.network(schema, None if at_a_desk else self.recipe.network.noise)
+            )
         # Going without a calibration was chosen for the run's own rig alone.
-        plant.calibrate(given, plant.name != self.run.header.rig and not self._chose_calibration)
-        plant.serve(network)
-        assert network.loop and plant.rig
-        difference = difference_between(self.model, network.loop.model, self.recipe)
-        if plant.rig.calibration and self.run.header.rig_file and not self.run.calibration():
+        plant = plant.started(plant.name != self.run.header.rig and not self._chose_calibration)
+        difference = difference_between(self.model, plant.model, self.recipe)
+        calibrated = plant.rig and plant.rig.calibration
+        if calibrated and self.run.header.rig_file and not self.run.calibration():
             difference = "that one was not calibrated"
-        if difference:
-            network.load(self._refit(plant, difference, data))
-        return network
 
-    def _refit(self, plant: Plant, difference: str, data: File | None) -> dict[str, Array]:
-        cause = f"{plant.name} is not the loop that the network was trained for: {difference}."
-        try:
+        def dataset() -> Dataset:
             gone = self.recipe.data.path and not self.recipe.data.path.exists()
-            dataset = self.training_data(data if gone else None)
-        except LabFitError as error:
-            raise LabFitError(
-                f"{cause} Re-fitting the weights needs the training data. {error}"
-            ) from None
+            try:
+                return self.training_data(data if gone else None)
+            except LabFitError as error:
+                cause = _other_loop(plant, difference or "its operating point has drifted")
+                raise LabFitError(
+                    f"{cause} Re-fitting the weights needs the training data. {error}"
+                ) from None
+
+        weights = self._refit(plant, dataset(), difference) if difference else self.weights
+        return Ready(plant, plant.build(schema, weights), Follower(plant, cache(dataset)))
+
+    def _refit(self, plant: Plant, dataset: Dataset, difference: str) -> dict[str, Array]:
+        cause = _other_loop(plant, difference)
         plant.control.emit(Notice(f"{cause} Re-fitting the weights on its twin."))
-        network = plant.build(dataset.schema)
-        network.load(self.weights)
         (phase,) = phases_of(self.recipe, on_rig=False)
         phase = replace(phase, stage="pretraining", steps=-(-phase.steps // 2))
-        Trainer(dataset, network, plant).run([phase])
-        return network.weights()
+        trainer = Trainer(dataset, plant, self.weights)
+        trainer.run([phase])
+        return trainer.network.weights()
+
+
+def _other_loop(plant: Plant, difference: str) -> str:
+    name = plant.name if plant.bench else "The calibration's twin"
+    return f"{name} is not the loop that the network was trained for: {difference}."
 
 
 def _check_changes(old: Recipe, new: Recipe) -> None:
@@ -154,23 +172,6 @@ def _check_changes(old: Recipe, new: Recipe) -> None:
     if not math.isclose(old.network.period, new.network.period):
         problem = f"nodes × node_time must stay the trained cycle, {si(old.network.period, 's')}."
         raise SettingError({"network": problem})
-
-
-def _apart(old: tuple[float, ...], new: tuple[float, ...], recipe: Recipe) -> float:
-    return float(np.abs(np.subtract(old, new)).max(initial=0) / recipe.network.node_time)
-
-
-def difference_between(old: LoopModel, new: LoopModel, recipe: Recipe) -> str:
-    """What pre-distortion cannot make up for. The limits are a few times a calibration's error."""
-    nodes = _apart(old.delays, new.delays, recipe)
-    differences = {
-        f"a delay differs by {nodes:.2f} nodes": nodes > 0.1,
-        "its response time differs": abs(new.response_time / old.response_time - 1) > 0.03,
-        "its high-pass differs": abs(new.detector.high_pass - old.detector.high_pass)
-        > 0.1 * old.detector.high_pass,
-        "it is noisier": new.noise > 1.5 * old.noise + 0.003,
-    }
-    return ", and ".join(text for text, differs in differences.items() if differs)
 
 
 def result_of(

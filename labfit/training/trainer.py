@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +17,17 @@ from labfit.model.stored import as_stored
 from labfit.network.chain import Network
 from labfit.rig.errors import RigError
 from labfit.training.events import Checkpoint, Snapshot, Stage, Step, Validated
+from labfit.training.following import Follower, retrained
 from labfit.training.learner import Learner, metric_of, outputs_of, score_of, unscaled
 from labfit.training.optimisers import scheduled
 from labfit.training.plant import Plant
 from labfit.training.recipe import Recipe
+from labfit.training.scoring import Assessment, assess
 
 CHECKPOINT_SECONDS = 10
 SNAPSHOT_SECONDS = 0.2
+REFITS = 0.15, 0.4  # how far through the shots in the loop
+RETRAINING = 0.25, 0.2  # shares of the first training's steps, and of its learning rate
 POINTS = 200  # on the model's training curve
 
 
@@ -56,8 +61,12 @@ def phases_of(recipe: Recipe, on_rig: bool) -> list[Phase]:
 class Trainer:
     """Trains through `phases`, and keeps the weights that the validation split prefers."""
 
-    def __init__(self, dataset: Dataset, network: Network, plant: Plant) -> None:
-        self.dataset, self.network, self.plant = dataset, network, plant
+    def __init__(
+        self, dataset: Dataset, plant: Plant, weights: Mapping[str, Array] | None = None
+    ) -> None:
+        self.dataset, self.plant = dataset, plant
+        self.network = network = plant.build(dataset.schema, weights)
+        self.follow = Follower(plant, lambda: dataset)
         self.recipe, self.control = plant.recipe, plant.control
         self.learner = Learner(network, self.recipe.training, dataset.schema, self.recipe.seed)
         self.metric = metric_of(dataset.schema)
@@ -86,7 +95,9 @@ class Trainer:
                 "least_error": self.least_error,
                 "random": self.learner.rng.bit_generator.state,
                 "cells": self.network.cells,
-                "twin": as_stored(loop.model) if loop and self.plant.rig else None,
+                "twin": as_stored(loop.model)
+                if loop and (self.plant.rig or self.plant.given)
+                else None,
             },
         )
 
@@ -111,7 +122,6 @@ class Trainer:
         self.network.load(self.best)
 
     def _train(self, phase: Phase, start: int) -> None:
-        self.plant.serve(self.network, phase.on_rig)
         if self.step == start:
             self.network.load(self.best)
             self.network.project()
@@ -126,10 +136,12 @@ class Trainer:
         losses: list[float] = []
         recent: deque[tuple[Array, Array]] = deque(maxlen=min(every, 8))
         began = saved = shown = time.perf_counter()
-        first, order = self.step - start, None
+        first, order, medium = self.step - start, None, self.plant.medium if phase.on_rig else None
         emit(Progress(phase.title, first, phase.steps))
         for done in range(first, phase.steps):
             self.control.check()
+            if medium:
+                self._keep_up(done, phase.steps)
             epoch, place = divmod(done, len(train) // batch)
             if order is None or place == 0:
                 order = np.random.default_rng([self.recipe.seed, start, epoch, 2]).permutation(
@@ -137,9 +149,8 @@ class Trainer:
                 )
             chosen = order[place * batch : (place + 1) * batch]
             rate = phase.rate * scheduled(self.recipe.training, done, phase.steps)
-            self.plant.purpose("training")
             targets = train.targets[chosen]
-            loss, activations = self.learner.step(train.inputs[chosen], targets, rate)
+            loss, activations = self.learner.step(train.inputs[chosen], targets, rate, medium)
             self.step += 1
             losses.append(loss)
             recent.append((activations, targets))
@@ -159,6 +170,27 @@ class Trainer:
                 saved = now
         self.examples_per_second = (phase.steps - first) * batch / (time.perf_counter() - began)
 
+    def test(self) -> Assessment:
+        schema, split = self.dataset.schema, self.dataset.test
+        return assess(self.plant, self.network, schema, split, "Testing", follow=self.follow)
+
+    def _keep_up(self, done: int, steps: int) -> None:
+        """A shot gives one gradient step. A twin that is refitted on it gives thousands."""
+        rig, is_due = self.plant.rig, done in {round(share * steps) for share in REFITS}
+        if rig and self.recipe.in_loop.refit and is_due and rig.refit():
+            self.control.emit(Progress("Training on the refitted twin", done, steps))
+            self._adopt(retrained(self.plant, self.dataset, self.network, *RETRAINING))
+        self._adopt(self.follow(self.network))
+
+    def _adopt(self, network: Network) -> None:
+        if network is not self.network:
+            old, self.network = self.learner, network
+            self.learner = Learner(
+                network, self.recipe.training, self.dataset.schema, self.recipe.seed
+            )
+            self.learner.rng = old.rng
+            self.best, self.least_error = network.weights(), None
+
     def _score(self, steps: deque[tuple[Array, Array]]) -> float:
         schema, (activations, targets) = self.dataset.schema, zip(*steps, strict=True)
         outputs = outputs_of(schema, np.concatenate(activations, axis=-1))
@@ -168,7 +200,11 @@ class Trainer:
     def _validate(self, phase: Phase) -> None:
         self.learner.optimiser.settle()
         split = self.dataset.validation
-        loss, score, outputs, targets = self.plant.assess(self.network, self.dataset.schema, split)
+        if phase.on_rig:
+            self._adopt(self.follow(self.network))
+        loss, score, outputs, targets = assess(
+            self.plant, self.network, self.dataset.schema, split, on_rig=phase.on_rig
+        )
         error = 1 - score if self.metric == "accuracy" else score
         self.least_error = least = min(
             error, error if self.least_error is None else self.least_error

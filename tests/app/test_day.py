@@ -57,7 +57,7 @@ def test_a_whole_day(operator, server, lightings, tmp_path):
     assert RigSettings.read(tmp_path / "bench.toml").bias.start == server.bench.bias_volts == 6
 
     operator.do(window.calibrate, "Calibrate")
-    measured = window.calibrate.shown.transfer.arms[0].delay
+    measured = window.calibrate.shown.twin.delays[0]
     assert abs(measured - server.bench.truth.delays[0]) < 5e-9
     assert window.calibrate.fit.lines and window.calibrate.residual.lines
 

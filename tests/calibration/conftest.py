@@ -8,7 +8,7 @@ from labfit.model.signals import Clock, Signals
 from labfit.model.solver import respond
 from labfit.rig.bench import Bench
 from labfit.rig.settings import Nominal
-from labfit_calibration.identify import calibrate
+from labfit_calibration.calibrating import calibrate
 from labfit_calibration.tracking import TrackedRig
 from labfit_sim.in_process import open_bench
 
@@ -51,7 +51,9 @@ class Lab:
 
     @property
     def log(self):
-        return "\n".join(notice.text for notice in self.of(Notice))
+        return "\n".join(
+            notice.text for notice in self.of(Notice) if "Detector:" not in notice.text
+        )
 
     def signals(self, rig, nodes=100, cycles=3, batch=4, periodic=False, hold=4, seed=0):
         rng, delays = np.random.default_rng(seed), rig.model.delays
@@ -59,6 +61,9 @@ class Lab:
         clock = Clock(1 / self.bench.settings.loop.sample_rate, nodes * hold, cycles)
         J, b = rng.normal(size=(nodes, driven, batch)), rng.normal(0, 0.4, (layers, nodes))
         M = rng.uniform(-1, 1, (layers, len(delays), nodes))
+        reach = rig.model.reach
+        if reach.J:  # a weak drive, which J and b may have to share
+            J, b = J.clip(*np.multiply(reach.J, 0.7)), b.clip(*np.multiply(reach.b, 0.3))
         return Signals(clock, delays, J.astype(np.float32), b, M, periodic)
 
     def misfit(self, rig, signals=None):

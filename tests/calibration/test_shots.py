@@ -96,8 +96,10 @@ def test_a_shot_event_rebuilds_signals_and_x_that_obey_the_delay_equation(lab):
 def test_a_batch_beyond_the_memory_is_split_in_order(lab):
     unit = lab("sim:ideal")
     rig, unit.bench.capacity = TrackedRig(unit.bench, None), 12_000
-    rig.purpose, signals = "evaluation", unit.signals(rig, batch=20)
-    np.testing.assert_allclose(rig.measure(signals), respond(rig.model, signals), atol=0.01)
+    signals = unit.signals(rig, batch=20)
+    np.testing.assert_allclose(
+        rig.measure(signals, training=False), respond(rig.model, signals), atol=0.01
+    )
     assert rig.shots == {"calibration": 5, "evaluation": 4} and len(unit.of(Shot)) == 4
     unit.bench.capacity = 2_000
     with pytest.raises(RigError, match="One example"):
@@ -130,8 +132,8 @@ def test_a_channel_that_did_not_play_is_shot_again(lab, name, channel):
 def test_a_healthy_rig_raises_no_alarm(lab, calibrated):
     unit = lab("sim:harsh:7", drift=True)
     rig = unit.calibrated() if calibrated else TrackedRig(unit.bench, None)
-    proof = {} if calibrated else {"calibration": 5}  # of each channel's strength
+    before = dict(rig.shots)
     for seed in range(150):
         signals, size = unit.signals(rig, batch=1, seed=seed), 2 * 0.5 ** (seed % 10)
         rig.measure(replace(signals, b=size * signals.b, M=size * signals.M))
-    assert not unit.log and rig.shots == {"training": 150} | proof
+    assert not unit.log and rig.shots == {"training": 150} | before

@@ -53,7 +53,7 @@ def test_a_file_is_never_overwritten_and_a_failure_leaves_none(saved, tmp_path):
 def test_a_newer_damaged_or_missing_file_is_refused(saved):
     path, _ = saved
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 2
+        file.attrs["version"] = 3
     with pytest.raises(LabFitError, match="newer LabFit"):
         Calibration.load(path)
     path.write_bytes(path.read_bytes()[:5000])
@@ -79,9 +79,9 @@ def test_a_rig_files_calibration_is_reused_while_it_agrees(lab, tmp_path, name):
     unit.sim.phase_drift += 2
     unit.sim.power_drift *= 0.9
     second = obtain(unit.bench)
-    assert (second.created, second.shots) == (first.created, 7)
+    assert (second.created, second.shots) == (first.created, 2)
     assert unit.misfit(rig := TrackedRig(unit.bench, second)) < 0.04
-    assert not rig.shots["calibration"]
+    assert rig.shots["calibration"] == 2
 
     unit.change(v_pi=1.1 * unit.sim.truth.v_pi)
     fired = unit.sim.shots

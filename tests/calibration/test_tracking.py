@@ -41,13 +41,14 @@ def test_a_shot_after_a_jump_is_repeated_and_not_used(lab, phase, power):
     unit.sim.phase_drift += phase
     unit.sim.power_drift *= power
     assert unit.misfit(rig) < 0.013
-    assert rig.shots == {"training": 1, "calibration": 1}
+    assert rig.shots == {"training": 1, "calibration": rig.calibration.shots + 1}
     np.testing.assert_allclose(rig.model.max_weights, power * before, rtol=0.01)
 
 
 def test_a_rig_that_changes_is_recalibrated_and_the_shot_in_flight_finishes(lab):
     unit = lab("sim:bench:3")
     rig, truth = unit.calibrated(), unit.sim.truth
+    first = rig.calibration.shots
     signals = unit.signals(rig)
     signals = replace(signals, M=signals.M * np.array(rig.model.max_weights)[:, None])
     delays = (truth.delays[0] + 80e-9, *truth.delays[1:])
@@ -58,7 +59,7 @@ def test_a_rig_that_changes_is_recalibrated_and_the_shot_in_flight_finishes(lab)
     (event,) = unit.of(Calibrated)
     assert event.calibration is rig.calibration and len(unit.of(Shot)) == 1
     assert "recalibrating" in unit.log and "new limit" in unit.log
-    assert rig.shots["calibration"] == 2 + rig.calibration.shots
+    assert rig.shots["calibration"] == first + 2 + rig.calibration.shots
     assert rig.model.delays == pytest.approx(delays, abs=2e-9)
     assert unit.misfit(rig) < 0.01
 

@@ -25,7 +25,7 @@ def test_the_recipe_and_the_rig_file():
 
 def test_the_calibration():
     calibration = Calibration.load(FOLDER / "calibration.h5")
-    assert calibration.transfer.arms[0].delay == pytest.approx(0.5e-6, abs=0.11e-6)
+    assert calibration.twin.delays[0] == pytest.approx(0.5e-6, abs=0.11e-6)
     assert calibration.fits[0].residual < 0.02
     assert calibration.table() == [
         pytest.approx(row, abs=0.05) for row in Trained(FOLDER / "run.h5").calibration().table()

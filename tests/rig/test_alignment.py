@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from labfit.model.discrete import filtered
+from labfit.model.loop import LoopModel
 from labfit.rig.protocols import Trace
 from labfit.shots.alignment import cell_means
-from labfit.shots.probes import locate, quadratures
-from labfit.shots.sampling import delayed, filtered
+from labfit.shots.locating import locate, quadratures
+from labfit.shots.sampling import delayed
 
 CELL = 25e-9
 
@@ -22,12 +24,6 @@ def test_cell_means_follow_the_records_own_time_axis(points, start, first):
     np.testing.assert_allclose(means[0], 0.5 + np.diff(integral) / CELL, atol=3e-4)
 
 
-def test_the_filters_give_the_step_response_of_a_low_pass_and_a_high_pass_in_series():
-    fast, slow, edges = 1 / 8, 1 / 120, np.arange(601)
-    integral = fast / (fast - slow) * (np.exp(-fast * edges) / fast - np.exp(-slow * edges) / slow)
-    np.testing.assert_allclose(filtered(np.ones(600), 8, slow), np.diff(integral), atol=1e-4)
-
-
 def test_a_delay_may_be_a_fraction_of_a_cell_either_way():
     ramp = np.arange(6.0)
     np.testing.assert_allclose(delayed(ramp, 1.25), [0, 0, 0.75, 1.75, 2.75, 3.75])
@@ -39,12 +35,13 @@ def test_a_probe_gives_latency_to_a_twentieth_of_a_sample(latency, phase):
     rng, parts = np.random.default_rng(0), 10
     J = rng.uniform(-2.4, 2.4, 150).repeat(8)
     drive = np.sin(np.pad(J.repeat(parts), (0, 2000)) + phase) - math.sin(phase)
-    x = filtered(drive, 8 * parts, 0) + math.sin(phase)
+    model = LoopModel.paper(200e-9, ())
+    x = filtered(model.detector, CELL / parts, drive[:, None])[:, 0] + math.sin(phase)
     t = np.arange(3500) * 10e-9
     volts = 0.1 + 0.8 * np.interp(t, latency + (np.arange(len(x)) + 0.5) * CELL / parts, x)
     trace = Trace(volts + rng.normal(0, 0.02, len(t)), 1, 0, 0, 10e-9)
 
-    seen = locate(trace, np.zeros(1), CELL, quadratures(J[None], CELL, 200e-9, 0), 5e-6)
+    seen = locate(trace, np.zeros(1), CELL, quadratures(model, CELL, J[None]), 5e-6)
 
     assert seen.latency == pytest.approx(latency, abs=CELL / 20)
     assert (seen.phase, seen.gain, seen.offset) == pytest.approx((phase, 0.8, 0.1), abs=0.01)

@@ -36,7 +36,7 @@ def test_a_sound_bench_passes(name):
     [
         ("laser-off", 1, "laser"),
         ("dead-arm", 1, "cable"),
-        ("swapped", 2, "swapped"),
+        ("swapped", 1, "swapped"),
         ("wrong-delay", 1, "loop.delays"),
         ("clipping", 1, "clipping"),
         ("no-trigger", 1, "trigger"),
@@ -46,26 +46,30 @@ def test_a_miswired_bench_is_told_what_to_fix(fault, count, cause):
     assert [cause in text for text in problems(f"sim:bench:3:{fault}").values()] == [True] * count
 
 
-@pytest.mark.parametrize(("name", "factor"), [("J", r"1\.[78]"), ("M1", r"1\.[56]")])
+@pytest.mark.parametrize(("name", "factor"), [("J", r"1\.[78]"), ("M1", r"1\.[567]")])
 def test_volts_doubled_by_a_high_impedance_are_caught(name, factor):
     with Server("sim:bench:0", Nominal(), load=1e6) as server:  # M1 is weak, and bends over
         found = problems(server.rig.changed({f"channels.{name}.load": "50 ohm", "bias": None}))
         assert server.outputs_on() == []
     assert list(found) == [f"channel {name}"]
-    assert re.search(rf"acts {factor}.*MORE THAN ITS LIMITS.*load", found[f"channel {name}"])
+    assert re.search(rf"acts {factor}.*more than its limits.*load", found[f"channel {name}"])
 
 
 def test_with_no_light_every_channel_still_plays_the_volts_that_are_listed(monkeypatch):
     played = {}
 
     def shoot(bench, volts, shoot=Bench.shoot):
-        played.update({name: (w.volts.min(), w.volts.max()) for name, w in volts.items()})
+        played.update(
+            {name: (w.volts.min(), w.volts.max()) for name, w in volts.items() if w.volts.any()}
+        )
         return shoot(bench, volts)
 
     monkeypatch.setattr(Bench, "shoot", shoot)
     text = problems("sim:bench:1:laser-off")["channel J"]
-    assert played == dict.fromkeys(["J", "b", "M1", "M2", "M3"], (-2.5, 2.5))
-    assert all(f"{name} -2.5 V to 2.5 V" in text for name in played)
+    assert played == dict.fromkeys(
+        ["J", "b", "M1", "M2", "M3"], pytest.approx((-0.8125, 0.8125), abs=0.02)
+    )
+    assert all(f"{name} -812 mV to 812 mV" in text for name in played)
 
 
 def test_a_served_bench_passes_with_its_laser_and_bias_set_by_hand():

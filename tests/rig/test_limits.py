@@ -51,16 +51,6 @@ def test_the_range_is_what_both_generator_and_modulator_allow(load, gain, reach)
     assert (gate.low, gate.high) == pytest.approx((max(-reach, -1), reach))
 
 
-@given(st.floats(-4, 0), st.floats(0.1, 4), st.floats(0, 1))
-def test_the_half_range_holds_the_rest_and_may_be_doubled_if_that_may(low, high, share):
-    rest = min(low + share * (high - low), high)
-    start, end = limits(min=low, max=high, rest=rest).half
-    assert end - start == pytest.approx((high - low) / 2)
-    assert low - 1e-9 <= start <= rest <= end + 1e-9 <= high + 2e-9
-    if low <= 2 * rest <= high:
-        assert (2 * start, 2 * end) == pytest.approx((low, high), abs=1e-9)
-
-
 @given(st.floats(-4, -0.1), st.floats(0.1, 4), st.floats(1, 1e7), st.floats(1, 1e9), GAINS)
 def test_no_true_load_takes_an_unconfirmed_channel_past_its_limits(low, high, stated, true, gain):
     gate = limits(confirmed=False, min=low, max=high, load=stated, gain=gain)

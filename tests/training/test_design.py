@@ -4,7 +4,7 @@ import pytest
 
 import labfit
 from labfit.rig.settings import Nominal
-from labfit.training.plant import fit_to_rig
+from labfit.training.adapting import cells_on
 from labfit.training.recipe import Recipe, built_in
 
 
@@ -37,7 +37,7 @@ def test_planning_improves_on_poor_delays():
 def test_planning_for_a_rig_keeps_its_fibres_and_finds_a_cycle_that_it_can_play():
     plan = labfit.plan_delays("digits", "sim:bench", trials=4, changes={"training.steps": 50})
     assert plan.delays == Nominal().delays
-    cells = fit_to_rig(Recipe.resolve("digits", plan.changes), Nominal())[1]
+    cells = cells_on(Recipe.resolve("digits", plan.changes), Nominal())
     assert cells == round(plan.period * 40e6)
 
 
@@ -48,4 +48,4 @@ def test_planning_refuses_an_unknown_preset():
 
 def test_cycle_must_be_whole_samples_on_a_rig():
     with pytest.raises(labfit.LabFitError, match=r"network.node_time: .* whole number"):
-        fit_to_rig(Recipe.find("digits"), Nominal(sample_rate=33.333e6))
+        cells_on(Recipe.find("digits"), Nominal(sample_rate=33.333e6))

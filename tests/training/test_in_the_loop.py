@@ -25,13 +25,12 @@ def test_in_loop_gradient_follows_the_rigs_own_loss():
     dataset = load(recipe.data)
     inputs, targets = dataset.train.inputs[:16], dataset.train.targets[:16].T
     with open_plant(recipe, "sim:ideal", Control()) as plant:
-        network = plant.build(dataset.schema)
-        plant.calibrate(None)
-        plant.serve(network)
+        plant = plant.started()
+        network, how = plant.build(dataset.schema), Pass(medium=plant.medium)
         network.loop.M.value.clip(-2, 2, out=network.loop.M.value)
 
         def loss():
-            return loss_of(dataset.schema, network.forward(inputs, Pass()), targets)
+            return loss_of(dataset.schema, network.forward(inputs, how), targets)
 
         network.backward(loss()[1])
         parts = {"w_in": ("0.w", ...), "b": ("1.b", ...), "w_out": ("2.w", ...)}

@@ -72,7 +72,7 @@ class Diagram(QFrame):
         on = self.session.outputs_of(self.session.rig)
         seen, fit = (self._reading, self._measured) if rig.loop == self._loop else (None, None)
         state = on if on in ("on", "off") else "state unknown"
-        delays = [arm.delay for arm in fit.arms] if fit else rig.loop.delays
+        delays = fit.loop.delays if fit else rig.loop.delays
         points = self.session.worker.opened if on == "on" else None
         laser = points.laser if points else rig.laser.current if rig.laser else None
         bias = points.bias if points else rig.bias.start if rig.bias else None
@@ -83,7 +83,7 @@ class Diagram(QFrame):
             "Bias": ["set by hand"] if bias is None else [si(bias, "V", 3), state],
             "Modulator": [f"Vπ {si((fit or rig).v_pi, 'V', 3)}"]
             + ([f"phase {wrapped(seen.phase):.2f} rad"] if seen else []),
-            "Detector": [f"1/α {si((fit or rig.loop).response_time, 's', 3)}"]
+            "Detector": [f"1/α {si((fit or rig).loop.response_time, 's', 3)}"]
             + ([f"gain {si(seen.gain, 'V', 3)}"] if seen else []),
             "Oscilloscope": [f"input {rig.scope.channel}"]
             + ([f"latency {si(seen.latency, 's', 2)}"] if seen else []),

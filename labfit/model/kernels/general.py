@@ -37,7 +37,9 @@ class Circuit(NamedTuple):
     limit: float
     pieces: Array
     kind: int
-    settled: bool  # the signals have held their first values for ever, instead of 0
+    rest: float  # J before the first cycle
+    fed_at_rest: float
+    settled: bool  # instead, the signals have held their first values for ever
 
 
 @compiled
@@ -50,6 +52,13 @@ def _bend(pieces: Array, s: Array, bend: Array, slope: Array, count: int) -> Non
         slope[i] = (3 * row[1] * t + 2 * row[2]) * t + row[3]
 
 
+@compiled
+def _signal(rows: Array, cell: int, column: Any) -> Any:
+    if rows.shape[1] > 1:
+        return load(rows, cell * rows.shape[1] + column)
+    return spread(rows[uint(cell), 0], rows)
+
+
 @routine
 def forward_tile(
     bank: Bank, circuit: Circuit, column: Any, J: Array, b: Array, M: Array, levels: Array,
@@ -57,11 +66,12 @@ def forward_tile(
 ) -> None:  # fmt: skip
     """The examples from `column` on. `levels` has each one's phase and power.
 
-    M is (layers, arms, cells, 1), or has a column for each example. So has `x`, or it is this
-    tile's own. Unless it was `measured`, it is filled. `out` gets the model's x in any case.
+    b is (layers, cells, 1) and M (layers, arms, cells, 1), or they have a column for each
+    example. So has `x`, or it is this tile's own. Unless it was `measured`, it is filled. `out`
+    gets the model's x in any case.
     """
     hold, block, lead, layers, shifts, fractions, pedestals = circuit[:7]
-    low, high, offset, limit, pieces, kind, settled = circuit[7:]
+    low, high, offset, limit, pieces, kind, rest, fed_at_rest, settled = circuit[7:]
     steps, driven, batch = J.shape
     cycles, cells, memory = len(layers), steps * hold, new_memory(bank)
     work = np.zeros((4, BLOCK * WIDTH), x.dtype)
@@ -73,19 +83,21 @@ def forward_tile(
     # Cycle -1 is one cell, which the filters take for their rest.
     for cycle in range(-1, cycles):
         layer, read = layers[max(cycle, 0)], cycle - cycles + out.shape[1]
+        bias = b[layer]
         for first in range(0, cells if cycle >= 0 else 1, block):
             n = min(block, cells - first) if cycle >= 0 else 1
             count, now = n if cycle >= 0 else 0, max(cycle, 0) * cells + first
             step, left = first // hold, hold - first % hold
             for i in range(n):
                 value = zero
-                if cycle >= 0 or settled:
-                    value += b[layer, uint(first + i)]
-                    if cycle < driven:
-                        value += load(J, (step * driven + max(cycle, 0)) * batch + column)
+                if cycle < driven:
+                    value += load(J, (step * driven + max(cycle, 0)) * batch + column)
                 store(s, i * WIDTH, value)
                 store(fed, i * WIDTH, zero)
                 step, left = (step, left - 1) if left > 1 else (step + 1, hold)
+            if cycle < 0 and not settled:
+                store(s, 0, rest)
+                store(fed, 0, fed_at_rest)
             filtered(bank, GENERATOR, memory, s, count)
 
             for d in range(len(shifts) if cycle >= 0 or (settled and measured) else 0):
@@ -94,16 +106,15 @@ def forward_tile(
                 for i in range(n):
                     near = load(x, place + i * stride)
                     light = near + pedestal + fraction * (before - near)
-                    if weights.shape[1] > 1:
-                        light *= load(weights, (first + i) * batch + column)
-                    else:
-                        light *= weights[uint(first + i), 0]
+                    light *= _signal(weights, first + i, column)
                     store(fed, i * WIDTH, load(fed, i * WIDTH) + light)
                     before = near
             filtered(bank, FEEDBACK, memory, fed, count)
 
             for i in range(n):
                 value = load(s, i * WIDTH) + load(fed, i * WIDTH)
+                if cycle >= 0 or settled:
+                    value += _signal(bias, first + i, column)
                 if low < high:
                     excess, value = value, bounded(value, low, high)
                     excess = (excess - value) * 1e15
@@ -192,12 +203,12 @@ def _backward_tile(
                     value *= load(slopes[1], (now - i) * WIDTH)
                     store(error, i * WIDTH, value)
                 store(driving, i * WIDTH, value)
+                d_b[layer, uint(last - i)] += total(value)
 
             filtered(bank, GENERATOR, memory, driving, n)
             step, left = last // hold, last % hold + 1
             for i in range(n):
                 value = load(driving, i * WIDTH)
-                d_b[layer, uint(last - i)] += total(value)
                 summed, left = summed + value, left - 1
                 if not left:
                     if cycle < driven:

@@ -4,10 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from labfit.model.parameters import changed, part
 from labfit.rig.errors import RigError
+from labfit_calibration.calibrating import calibrate
 from labfit_calibration.experiment import Experiment
-from labfit_calibration.identify import calibrate
-from labfit_calibration.model import predict
+from labfit_calibration.fitting.least_squares import POSITIVE, Problem, slope
 from labfit_calibration.survey import Survey
 
 
@@ -46,6 +47,9 @@ def test_it_finds_the_hidden_parameters_within_their_uncertainties(lab, name):
     assert abs(found.bias_v_pi - truth.bias_v_pi) < 4 * calibration.uncertainties["bias_v_pi"]
     assert calibration.shots == unit.sim.shots <= 20
     assert calibration.residual < 1.3 * calibration.floor
+    assert calibration.twin.is_paper and [place for place, _ in calibration.findings()] == [
+        "Detector"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +107,7 @@ def test_a_generator_that_starts_late_is_played_early(lab):
         ("sim:harsh:1:swapped", "M1 and M2 seem to be swapped"),
         ("sim:bench:1:clipping", "oscilloscope is clipping"),
         ("sim:bench:1:no-trigger", "no trigger"),
-        ("sim:harsh:2:wrong-delay", r"delay of M3 measures 13\.. us, far from the stated 12.3 us"),
+        ("sim:harsh:2:wrong-delay", r"delay of M3 measures 13\.. µs, far from the stated 12.3 µs"),
     ],
 )
 def test_each_fault_is_named(lab, name, words):
@@ -133,7 +137,7 @@ def test_one_missed_shot_is_not_blamed_on_the_arm(lab):
     assert calibrate(unit.bench).residual < 0.008
 
 
-def test_a_rig_that_obeys_another_equation_gives_no_calibration(lab):
+def test_a_rig_that_the_twin_cannot_match_is_calibrated_and_its_misfit_is_told(lab):
     unit = lab("sim:bench:2")
     read = unit.scope.read
 
@@ -142,16 +146,26 @@ def test_a_rig_that_obeys_another_equation_gives_no_calibration(lab):
         return replace(trace, codes=np.tanh(1.5 * trace.volts()), gain=1.0, offset=0.0)
 
     unit.scope.read = saturating
-    with pytest.raises(RigError, match="does not obey the loop's equation"):
-        calibrate(unit.bench)
+    calibration = calibrate(unit.bench)
+    assert calibration.residual > 2 * calibration.floor and not calibration.is_close
+    assert f"misses x by {calibration.residual:.4f}" in unit.log and "in the loop" in unit.log
 
 
-def test_the_fits_slopes_are_the_models_derivatives(lab):
-    survey = Survey(Experiment(lab("sim:harsh:1").bench))
-    values, take = survey.values | {"M1.curve": 0.1}, survey.takes[2]
-    here = predict(values, take, values)
-    for name in ("v_pi", "response_time", "phase.2", "M1.slope", "M1.null", "M1.curve"):
-        step = 1e-5 * values[name]
-        moved = predict(values | {name: values[name] + step}, take).model
-        error = (moved - here.model) / step - here.slopes[name]
-        assert error.std() < 1e-3 * here.slopes[name].std(), name
+def test_the_fits_slopes_agree_with_central_differences_for_every_number(lab):
+    name = "sim:lab:2:filter=bessel,order=3,after_weights=true,echo=0.06,b=true,ac_coupling=30kHz"
+    survey = Survey(Experiment(lab(name).bench))
+    survey.refine()
+    at, problem = survey.best.model, Problem(survey.takes.misfit, survey.takes.cell)
+    here, names = problem.misfit(at), [n for n in at.free() if not n.startswith("latencies")]
+    assert {"limit", "share", "high_pass", "damping", "skew"} <= {n.split(".")[-1] for n in names}
+    for name in names:
+        value, positive = part(at, name), POSITIVE.search(name)
+        step = 1e-4 * (survey.takes.cell if "delay" in name or "skew" in name else 0.1)
+
+        def moved(by, name=name, value=value, positive=positive):
+            new = value * math.exp(by) if positive else value + by
+            return problem.misfit(changed(at, {name: new}))
+
+        central = (moved(step) - moved(-step)) / (2 * step)
+        error = np.std(slope(problem, at, here, [name]) - central) / central.std()
+        assert error < 1e-3, name

@@ -1,0 +1,1 @@
+"""From shots to a twin: first guesses, the joint fit and the choice of blocks."""
