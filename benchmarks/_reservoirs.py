@@ -10,7 +10,7 @@ from scipy.optimize import differential_evolution
 from labfit.data.load import load
 from labfit.events import Control
 from labfit.training.learner import score_of
-from labfit.training.plant import open_plant
+from labfit.training.plants.plant import open_plant
 from labfit.training.trainer import Trainer, phases_of
 
 WASHOUT = 200  # for ReservoirPy, which plays each split as one series

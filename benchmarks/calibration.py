@@ -19,7 +19,7 @@ from labfit.events import Control, Notice
 from labfit.rig.connect import connect
 from labfit.shots.sampling import wrapped
 from labfit.training.events import Checkpoint
-from labfit.training.plant import open_plant
+from labfit.training.plants.plant import open_plant
 from labfit.training.trainer import group_of
 from labfit_calibration.identify import calibrate
 from labfit_sim.serve import Server

@@ -13,7 +13,7 @@ from benchmarks._shared import SHARED
 from labfit.data.dataset import Schema
 from labfit.model.kernels.threads import one_pool
 from labfit.training.learner import Learner
-from labfit.training.plant import build
+from labfit.training.plants.plant import build
 from labfit.training.recipe import Recipe
 
 PEER = SHARED / "peers" / "jax_peer.py"

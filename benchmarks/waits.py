@@ -19,7 +19,7 @@ from labfit.data.traces.read import read_trace
 from labfit.events import Control
 from labfit.model.kernels.threads import one_pool
 from labfit.training.learner import Learner
-from labfit.training.plant import build
+from labfit.training.plants.plant import build
 from labfit_calibration.store import calibrate_to_file
 
 DEPENDENCIES = "import numpy, scipy.linalg, scipy.optimize, numba, h5py, pydantic, typer, rich"

@@ -27,10 +27,10 @@ from labfit.shots.alignment import frames_x
 from labfit.shots.ports import Ports
 from labfit.shots.sampling import wrapped
 from labfit.shots.transfer import Transfer
-from labfit.training.adapting import settings_of
-from labfit.training.differences import difference_between
 from labfit.training.learner import metric_of, outputs_of, score_of, unscaled
-from labfit.training.plant import Plant
+from labfit.training.plants.adapting import settings_of
+from labfit.training.plants.differences import difference_between
+from labfit.training.plants.plant import Plant
 from labfit.training.trained import Trained
 
 PHASE_DOUBT = 0.05  # radians

@@ -13,9 +13,9 @@ from labfit.files import File
 from labfit.model.signals import Array
 from labfit.network.checking import gradient_errors
 from labfit.network.layers import Pass
-from labfit.training.budget import check_fit
 from labfit.training.learner import loss_of
-from labfit.training.plant import build
+from labfit.training.plants.budget import check_fit
+from labfit.training.plants.plant import build
 from labfit.training.recipe import Recipe
 
 TOLERANCE = 1e-6

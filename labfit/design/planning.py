@@ -18,13 +18,13 @@ from labfit.rig.connect import Rig
 from labfit.rig.names import MODEL
 from labfit.rig.settings import Nominal
 from labfit.settings import as_typed, si
-from labfit.training.adapting import settings_of
-from labfit.training.budget import check_fit
 from labfit.training.events import Metric, describe
 from labfit.training.learner import metric_of
-from labfit.training.plant import Plant
+from labfit.training.plants.adapting import settings_of
+from labfit.training.plants.budget import check_fit
+from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
-from labfit.training.scoring import assess
+from labfit.training.scores.scoring import assess
 from labfit.training.trainer import Trainer, phases_of
 
 SPEED_IN_FIBRE = 299_792_458 / 1.468  # standard single-mode fibre at 1550 nm

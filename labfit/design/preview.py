@@ -17,10 +17,10 @@ from labfit.network.conversions import weight_matrices
 from labfit.network.layers import Pass
 from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal, RigSettings
-from labfit.training.adapting import settings_of
-from labfit.training.budget import Budget, budget_of
 from labfit.training.learner import Learner
-from labfit.training.plant import Plant
+from labfit.training.plants.adapting import settings_of
+from labfit.training.plants.budget import Budget, budget_of
+from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
 
 MATRIX_NODES = 200

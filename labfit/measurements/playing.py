@@ -16,7 +16,7 @@ from labfit.rig.limits import Waveform
 from labfit.rig.protocols import Trace
 from labfit.shots.ports import Ports
 from labfit.shots.transfer import Transfer
-from labfit.training.plant import Plant
+from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
 
 # Of the position in a period, from 0 to 1.

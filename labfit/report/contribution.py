@@ -13,8 +13,8 @@ from labfit.files import File, new_file
 from labfit.folders import folder
 from labfit.report import plots
 from labfit.report.document import Document
-from labfit.training import baselines
 from labfit.training.events import Result
+from labfit.training.scores import baselines
 from labfit.training.trained import Trained
 
 QUICK = 5  # seconds of training that a report may take without being asked

@@ -15,10 +15,10 @@ from labfit.events import Control
 from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal
 from labfit.sweeps.results import Point
-from labfit.training.adapting import refuse_overridden, settings_of
-from labfit.training.budget import check_fit
 from labfit.training.learner import metric_of
-from labfit.training.plant import Plant
+from labfit.training.plants.adapting import refuse_overridden, settings_of
+from labfit.training.plants.budget import check_fit
+from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
 
 MAX_POINTS = 10_000

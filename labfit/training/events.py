@@ -12,6 +12,7 @@ from labfit.model.signals import Array, Signals
 # "pretraining" runs on a rig's twin; "training" runs on the rig, or on `model`.
 Stage = Literal["pretraining", "training"]
 Metric = Literal["accuracy", "nmse", "mse"]
+DIGITAL = "The recurrence was digital: the computer closed the loop round the measured neuron."
 
 
 def figure(metric: Metric, score: float) -> str:
@@ -31,6 +32,7 @@ class Started(Event):
     simulated: bool
     metric: Metric
     parameters: int
+    digital_recurrence: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ class Result:
     baselines: dict[str, float | None] = field(default_factory=dict)  # "trivial" and "linear"
     baseline_methods: dict[str, str] = field(default_factory=dict)  # what each is, in words
     verdict: str = ""
+    digital_recurrence: bool = False  # the host closed the loop
+    twin_score: float | None = None  # of the same weights on the rig's twin
+    short_of_twin: bool = False  # the rig did far worse than that
 
     @classmethod
     def from_json(cls, figures: dict[str, Any], metric: str) -> "Result":
@@ -129,6 +134,18 @@ class Result:
         ]
         return f"Baselines: {', and '.join(scores)}." if scores else ""
 
+    def caveats(self) -> list[str]:
+        """Sentences that must stand beside the score wherever it is shown."""
+        found = [DIGITAL] * self.digital_recurrence
+        if self.short_of_twin and self.twin_score is not None:
+            found.append(
+                f"The rig falls far short of its twin, which gives "
+                f"{describe(self.metric, self.twin_score)} with the same weights. The rig does "
+                "something that the twin lacks, or it has changed. Check it, calibrate again, or "
+                "raise in_loop.shots."
+            )
+        return found
+
     def __str__(self) -> str:
         where = f"{self.rig} (simulated)" if self.simulated else self.rig
         shots = (
@@ -140,7 +157,8 @@ class Result:
             + (shots if self.evaluation_shots else "")
             + (f" Run file: {self.run}" if self.run else "")
         )
-        return "\n".join(filter(None, (first, self.uncertainty(), self.comparison(), self.verdict)))
+        rest = *self.caveats(), self.uncertainty(), self.comparison(), self.verdict
+        return "\n".join(filter(None, (first, *rest)))
 
     def as_json(self) -> dict[str, Any]:
         values = asdict(self) | {"run": self.run and str(self.run)}

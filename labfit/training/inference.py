@@ -20,12 +20,12 @@ from labfit.model.signals import Array
 from labfit.network.conversions import weight_matrices
 from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig
-from labfit.training.adapting import refuse_overridden
-from labfit.training.baselines import Baseline, judged, linear_baseline
 from labfit.training.events import Finished, Result
 from labfit.training.learner import metric_of, outputs_of
-from labfit.training.plant import open_plant
-from labfit.training.scoring import assess, infer
+from labfit.training.plants.adapting import refuse_overridden
+from labfit.training.plants.plant import open_plant
+from labfit.training.scores.baselines import Baseline, judged, linear_baseline
+from labfit.training.scores.scoring import assess, infer
 from labfit.training.trained import Trained, result_of
 
 MAX_MATRIX_NODES = 5000

@@ -24,14 +24,14 @@ from labfit.rig.errors import RigError
 from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import as_typed
-from labfit.training.adapting import overridden
-from labfit.training.baselines import judged, linear_baseline
-from labfit.training.budget import budget_of
-from labfit.training.differences import delays_of
 from labfit.training.events import Finished, Result, Started
-from labfit.training.plant import Plant, open_plant
+from labfit.training.plants.adapting import overridden
+from labfit.training.plants.budget import budget_of
+from labfit.training.plants.differences import delays_of
+from labfit.training.plants.plant import Plant, open_plant
 from labfit.training.recipe import Recipe
 from labfit.training.recorder import recording, resuming
+from labfit.training.scores.baselines import judged, linear_baseline
 from labfit.training.trained import SAME_LOOP, Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
 
@@ -141,7 +141,8 @@ def _carry_out(
     resumed: Trained | None = None,
 ) -> Result:
     plant, dataset, size = nominal.plant, nominal.dataset, nominal.network.size
-    plant.control.emit(Started(path, plant.name, plant.simulated, nominal.metric, size))
+    started = Started(path, plant.name, plant.simulated, nominal.metric, size, plant.digital)
+    plant.control.emit(started)
     for note in dataset.notes:
         plant.control.emit(Notice(note))
     if (count := int(np.isfinite(dataset.test.targets[..., 0]).sum())) < FEW_TO_TEST:

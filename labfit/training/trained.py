@@ -23,10 +23,10 @@ from labfit.network.chain import Network
 from labfit.recording.run import Run
 from labfit.rig.names import MODEL
 from labfit.settings import si
-from labfit.training.differences import apart, delays_of, difference_between
 from labfit.training.events import Metric, Result
-from labfit.training.following import Follower
-from labfit.training.plant import Plant, build
+from labfit.training.plants.differences import apart, delays_of, difference_between
+from labfit.training.plants.following import Follower
+from labfit.training.plants.plant import Plant, build
 from labfit.training.recipe import Recipe
 from labfit.training.trainer import Trainer, group_of, phases_of
 from labfit_calibration.calibration import Calibration
@@ -189,4 +189,5 @@ def result_of(
     return Result(
         run, plant.name, plant.simulated, metric, score, calibration, training, evaluation,
         network.size, time.perf_counter() - began, examples_per_second,
+        digital_recurrence=plant.digital,
     )  # fmt: skip

@@ -17,12 +17,12 @@ from labfit.model.stored import as_stored
 from labfit.network.chain import Network
 from labfit.rig.errors import RigError
 from labfit.training.events import Checkpoint, Snapshot, Stage, Step, Validated
-from labfit.training.following import Follower, retrained
 from labfit.training.learner import Learner, metric_of, outputs_of, score_of, unscaled
 from labfit.training.optimisers import scheduled
-from labfit.training.plant import Plant
+from labfit.training.plants.following import Follower, retrained
+from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
-from labfit.training.scoring import Assessment, assess
+from labfit.training.scores.scoring import Assessment, assess
 
 CHECKPOINT_SECONDS = 10
 SNAPSHOT_SECONDS = 0.2

@@ -10,7 +10,7 @@ from labfit.data.built_in.generated import channel_series, mackey_glass_series
 from labfit.data.load import load
 from labfit.data.settings import DataSettings
 from labfit.errors import LabFitError
-from labfit.training.baselines import confidence_interval
+from labfit.training.scores.baselines import confidence_interval
 
 
 @pytest.mark.parametrize("snr", [0, 20, 32])

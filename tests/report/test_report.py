@@ -7,7 +7,7 @@ import labfit
 from labfit.errors import Stopped
 from labfit.events import Control, Progress
 from labfit.report import contribution
-from labfit.training.baselines import model_score, without_feedback
+from labfit.training.scores.baselines import model_score, without_feedback
 from labfit.training.trained import Trained
 
 LABELS = ["$5 to $10", r"_a$\frac{$"]

@@ -11,16 +11,16 @@ import labfit
 from labfit.data.dataset import Dataset, Schema, Split
 from labfit.data.load import load
 from labfit.events import Control, Notice
-from labfit.training import linear
-from labfit.training.baselines import (
+from labfit.training.events import Result
+from labfit.training.learner import score_of
+from labfit.training.scores import linear
+from labfit.training.scores.baselines import (
     judged,
     linear_baseline,
     standard_error,
     trivial_baseline,
     verdict,
 )
-from labfit.training.events import Result
-from labfit.training.learner import score_of
 
 QUICK = {"training.steps": 200}
 

@@ -4,7 +4,7 @@ import pytest
 
 import labfit
 from labfit.rig.settings import Nominal
-from labfit.training.adapting import cells_on
+from labfit.training.plants.adapting import cells_on
 from labfit.training.recipe import Recipe, built_in
 
 

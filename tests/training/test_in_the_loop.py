@@ -11,7 +11,7 @@ from labfit.network.layers import Pass
 from labfit.rig.events import Outputs, Shot
 from labfit.training.events import Finished, Step, Validated
 from labfit.training.learner import loss_of
-from labfit.training.plant import open_plant
+from labfit.training.plants.plant import open_plant
 from labfit.training.recipe import Recipe
 from labfit.training.trained import Trained
 from labfit_sim.serve import Server

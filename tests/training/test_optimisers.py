@@ -8,7 +8,7 @@ from labfit.network.bases import Basis
 from labfit.training.events import Checkpoint, Validated
 from labfit.training.learner import Learner, score_of
 from labfit.training.optimisers import scheduled
-from labfit.training.plant import build
+from labfit.training.plants.plant import build
 from labfit.training.recipe import Recipe, Training
 
 SCHEMA = Schema(task="regression", inputs=3, outputs=2)

@@ -18,7 +18,7 @@ from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
 from labfit.rig.settings import RigSettings
 from labfit.settings import parse_choices
-from labfit.training.adapting import settings_of
+from labfit.training.plants.adapting import settings_of
 from labfit_sim.serve import Server
 
 QUICK = {"training.steps": 600, "training.validations": 1}

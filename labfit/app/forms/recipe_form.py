@@ -13,7 +13,7 @@ from labfit.network import settings as network
 from labfit.rig.names import MODEL, RigName
 from labfit.rig.settings import Nominal
 from labfit.settings import flat, si
-from labfit.training.adapting import overridden
+from labfit.training.plants.adapting import overridden
 from labfit.training.recipe import Recipe
 
 COLUMN_KEYS = ("data.target", "data.group", "data.clock")  # each names one column

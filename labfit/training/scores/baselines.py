@@ -9,9 +9,9 @@ from labfit.events import Control, Event, Progress
 from labfit.model.signals import Array
 from labfit.training.events import Metric, Result
 from labfit.training.learner import metric_of, outputs_of, score_of, unscaled
-from labfit.training.linear import fit_linear
-from labfit.training.plant import open_plant
+from labfit.training.plants.plant import open_plant
 from labfit.training.recipe import Recipe
+from labfit.training.scores.linear import fit_linear
 from labfit.training.trainer import Trainer, phases_of
 
 Baseline = tuple[float, str]  # its score, and what it is in words

@@ -25,7 +25,7 @@ from labfit.rig.settings import Nominal, RigSettings
 from labfit.shots.host import HostLoop, hosted
 from labfit.shots.ports import Ports
 from labfit.shots.transfer import Transfer, nominal_model
-from labfit.training.adapting import cells_on
+from labfit.training.plants.adapting import cells_on
 from labfit.training.recipe import Recipe
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated

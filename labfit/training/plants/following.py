@@ -13,7 +13,7 @@ from labfit.network.chain import Network
 from labfit.shots.sampling import wrapped
 from labfit.training.learner import Learner
 from labfit.training.optimisers import scheduled
-from labfit.training.plant import Plant
+from labfit.training.plants.plant import Plant
 
 TOLERANCE = 0.05  # radians
 SHARE, RATE = 0.05, 0.1  # of the first training's steps, and of its learning rate

@@ -11,7 +11,7 @@ from labfit.model.signals import Array
 from labfit.network.chain import Network
 from labfit.network.layers import Pass
 from labfit.training.learner import loss_of, metric_of, outputs_of, score_of, unscaled
-from labfit.training.plant import Plant
+from labfit.training.plants.plant import Plant
 
 MODEL_BATCH = 256
 MODEL_BATCH_CELLS = 100_000_000

@@ -8,7 +8,7 @@ from labfit.errors import LabFitError, SettingError
 from labfit.network.chain import Network
 from labfit.network.layers import Dense
 from labfit.rig.frames import shot_samples
-from labfit.training.plant import Plant
+from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
 
 CALIBRATION_SHOTS = 40  # at most

@@ -1,0 +1,1 @@
+"""A network's score, and the baselines that say what it is worth."""
