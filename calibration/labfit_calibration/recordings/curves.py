@@ -12,6 +12,7 @@ from labfit.model.blocks import Curve, Factor
 from labfit.model.discrete import filtered
 from labfit.model.signals import Array
 from labfit_calibration.fitting.least_squares import Fit
+from labfit_calibration.fitting.shapes import lag, low_pass
 from labfit_calibration.recordings.chain import SIDES, Chain, Stage, apart, solved
 from labfit_calibration.recordings.evidence import Evidence
 from labfit_calibration.recordings.linear import best_linear, simplest
@@ -23,19 +24,34 @@ MAX_DIVISIONS, REFINED, DIVISION_ROWS = 300, 4, 8000
 def with_curve(evidence: Evidence, fits: list[Fit[Chain]]) -> Fit[Chain]:
     """The best model with a curve. Distortion hides weak poles, so a small gain counts here."""
     linear = simplest(fits, evidence.gain / 5)
-    wholes = dict.fromkeys([simplest(fits, 4 * evidence.gain).model, linear.model])
-    ranked = sorted(
-        (_rough_curve(evidence, chain) for whole in wholes for chain in _divisions(whole)),
-        key=lambda each: each[0],
+    ranked = _ranked(evidence, [simplest(fits, 4 * evidence.gain), linear])
+    starts = ranked[:REFINED]
+    starts += [next(chain for chain in ranked if not getattr(chain, side).poles) for side in SIDES]
+    # Poles of a high order may only have fitted the distortion.
+    orders = {each.model.back.order: each for each in sorted(fits, key=lambda each: -each.judged)}
+    lower = (
+        orders[order] for order in (2, 3, 4) if order in orders and order < linear.model.back.order
     )
-    starts = [chain for _, chain in ranked[:REFINED]]
-    starts += [next(chain for _, chain in ranked if not getattr(chain, s).poles) for s in SIDES]
+    starts += [_ranked(evidence, [each])[0] for each in lower]
+    starts.append(_plain_start(evidence, linear.model))
     if linear.judged > 0.5:
         starts += _even_starts(evidence)
     trials = [evidence.refit(start, 5) for start in dict.fromkeys(starts)]
     trials.sort(key=lambda trial: trial.judged)
     trials = [evidence.refit(trial.model, 20) for trial in trials[:2]] + trials[2:]
     return simplest(sorted(trials, key=lambda trial: len(trial.model.free)), evidence.gain)
+
+
+def static_curve(evidence: Evidence) -> Fit[Chain]:
+    return evidence.refit(_rough_curve(evidence, Chain(Stage()))[1], 5)
+
+
+def _ranked(evidence: Evidence, wholes: list[Fit[Chain]]) -> list[Chain]:
+    chains = (
+        chain for whole in dict.fromkeys(w.model for w in wholes) for chain in _divisions(whole)
+    )
+    rough = [_rough_curve(evidence, chain) for chain in chains]
+    return [chain for _, chain in sorted(rough, key=lambda each: each[0])]
 
 
 def _divisions(whole: Chain) -> Iterator[Chain]:
@@ -55,8 +71,10 @@ def _divisions(whole: Chain) -> Iterator[Chain]:
             options.append(sides)
     kept = np.linspace(0, len(options) - 1, min(len(options), MAX_DIVISIONS)).round().astype(int)
     for front, back in (options[k] for k in kept):
-        last = replace(Stage.of(*back, gain), echoes=whole.back.echoes, delay=whole.back.delay)
-        yield Chain(last, Stage.of(*front))
+        last = replace(
+            Stage.of(back[0], back[1], gain), echoes=whole.back.echoes, delay=whole.back.delay
+        )
+        yield Chain(last, Stage.of(front[0], front[1]))
 
 
 def _rough_curve(evidence: Evidence, chain: Chain) -> tuple[float, Chain]:
@@ -90,10 +108,10 @@ def knots_for(s: Array, count: int) -> Array:
 
     The outer two lie beyond the samples, since the spline must be straight at its ends.
     """
-    shares = np.linspace(0, 1, 2000)
+    shares = (1 - np.cos(np.linspace(0, np.pi, 1000))) / 2  # closest in the tails
     levels = np.quantile(s, shares) + 1e-6 * shares
-    place = 0.7 * shares + (levels - levels[0]) / np.ptp(levels)
-    wanted, least = np.interp(np.linspace(place[0], place[-1], count), place, shares), 12 / len(s)
+    place = 0.3 * shares + (levels - levels[0]) / np.ptp(levels)
+    wanted, least = np.interp(np.linspace(place[0], place[-1], count), place, shares), 4 / len(s)
     kept, gap = [0.0], 0.1 * np.ptp(levels) / count
     for share in wanted[1:-1]:
         last, level = np.interp([kept[-1], share], shares, levels)
@@ -101,7 +119,17 @@ def knots_for(s: Array, count: int) -> Array:
             kept.append(share)
     knots = np.interp([*kept, 1], shares, levels)
     knots[[0, -1]] += np.diff(knots)[[0, -1]].clip(max=np.ptp(knots) / count) * [-1, 1]
-    return knots
+    return np.asarray(knots)
+
+
+def _plain_start(evidence: Evidence, linear: Chain) -> Chain:
+    """Two ordinary low-passes, for when distortion has misled the linear model."""
+    corners = np.quantile(evidence.band, [0.05, 0.12, 0.25, 0.5])
+    stages, chains = [Stage.of(low_pass(2, corner).poles) for corner in corners], []
+    for front, back in itertools.product(stages, stages):
+        delay = linear.back.delay - lag(front.block[0]) - lag(back.block[0]) / 2
+        chains.append(Chain(replace(back, delay=max(delay, 0.0)), front))
+    return min((_rough_curve(evidence, chain) for chain in chains), key=lambda each: each[0])[1]
 
 
 def _even_starts(evidence: Evidence) -> list[Chain]:

@@ -6,15 +6,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d
+from scipy.signal import correlate
 from scipy.signal.windows import tukey
 
 from labfit.events import Control
 from labfit.model.signals import Array
 from labfit_calibration.fitting.least_squares import Fit, Problem, fit
-from labfit_calibration.recordings.chain import Chain
+from labfit_calibration.recordings.chain import Chain, Stage
 from labfit_calibration.recordings.recording import Recording, means
 
-STRETCHES = 400  # of a recording; every fourth is held out, so that both parts see all of it
+Rows = NDArray[np.int64]
+
+# Every fourth stretch of a recording is held out, so that both parts see all of it. Long ones are
+# independent of their neighbours; but of an input with a few edges, each edge must be shared.
+LONG_STRETCHES, STRETCHES = 60, 400
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class Evidence:
     settling: float  # seconds at the start of each that depend on what came before it
     control: Control
     holds_out: bool = True
-    forgives_peaks: bool = True
+    front: Stage | None = None  # what drives the curve, once that is known
 
     @property
     def step(self) -> float:
@@ -35,7 +42,8 @@ class Evidence:
         first = self.recordings[0]
         amplitude = np.abs(np.fft.rfft(first.input - first.input.mean())).cumsum()
         frequency = np.fft.rfftfreq(len(first), first.step)
-        return np.interp(np.linspace(0.002, 0.998, 300), amplitude / amplitude[-1], frequency)
+        shares = np.linspace(0.002, 0.998, 300)
+        return np.asarray(np.interp(shares, amplitude / amplitude[-1], frequency))
 
     @cached_property
     def highest(self) -> float:
@@ -49,12 +57,25 @@ class Evidence:
         return float(max(tops))
 
     @cached_property
-    def scored(self) -> list[tuple[Array, Array]]:
+    def soonest_echo(self) -> float:
+        """In seconds. Anything sooner is a filter's own shape, which poles and zeros describe."""
+        y = self.recordings[0].output
+        y = np.diff(y) if not self.is_busy else y - y.mean()
+        memory = correlate(y, y, method="fft")[len(y) - 1 :]
+        return max(2 * int((memory < memory[0] / 2).argmax()), 2) * self.step
+
+    @cached_property
+    def scored(self) -> list[tuple[Rows, Rows]]:
         """For each recording, the samples to fit and those to judge by."""
         parts = []
-        for each in self.recordings:
+        for k, each in enumerate(self.recordings):
             rows = np.arange(self.unknown(each), len(each))
-            held = (rows // max(len(each) // STRETCHES, 1) % 4 == 2) & self.holds_out
+            stretch = max(len(each) // (LONG_STRETCHES if self.is_busy else STRETCHES), 1)
+            held = (rows // stretch % 4 == 2) & self.holds_out
+            if self.front and self.is_busy:  # the peaks alone show the ends of the curve
+                s = self.output(Chain(self.front), k)[rows]
+                peaks = (s < s[~held].min()) | (s > s[~held].max())
+                held &= ~maximum_filter1d(peaks, stretch // 2 + 1, origin=stretch // 6)
             parts.append((rows[~held], rows[held]))
         return parts
 
@@ -79,7 +100,7 @@ class Evidence:
         that go there must not decide.
         """
         squares = misfit[-self.held_out :, 0] ** 2
-        if self.forgives_peaks and self.is_busy:
+        if self.is_busy and not self.front:
             squares = means(squares, max(len(squares) // 100, 1))
             squares = squares.clip(max=np.quantile(squares, 0.93))
         return math.sqrt(squares.mean())
@@ -112,7 +133,7 @@ class Evidence:
 
         def misfit(chain: Chain) -> Array:
             for stage in chain.front, chain.back:
-                if not all(abs(part.delay) < duration for part in (stage, *stage.echoes)):
+                if max(map(abs, [stage.delay, *(echo.delay for echo in stage.echoes)])) > duration:
                     raise ValueError("a delay is longer than the recording")
             model, before, after = chain.model, chain.front.block[1], chain.back.block[1]
             outputs = np.concatenate([drive.through(model, before).ravel() for drive in drives])
@@ -122,7 +143,7 @@ class Evidence:
         with np.errstate(all="ignore"):  # a number that nothing depends on has no finite error
             found = fit(problem, start, [n for n in start.free if n.startswith(only)], steps)
         echoes = (*found.model.front.echoes, *found.model.back.echoes)
-        is_sound = all(abs(echo.share) < 1 and echo.delay > 1.5 * self.step for echo in echoes)
+        is_sound = all(abs(echo.share) < 1 and echo.delay > self.soonest_echo for echo in echoes)
         judged = self.judged(found.misfit)
         return replace(found, judged=judged if is_sound and math.isfinite(judged) else math.inf)
 

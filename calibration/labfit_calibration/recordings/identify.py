@@ -10,29 +10,17 @@ from typing import Any
 import numpy as np
 
 from labfit.errors import LabFitError
-from labfit.events import Control, Notice, Progress
+from labfit.events import Control, Notice
 from labfit.files import HDF5, File, check_new
 from labfit.model.kernels.threads import one_pool
 from labfit.model.signals import Array
 from labfit.settings import si
-from labfit_calibration.fitting.least_squares import Fit
-from labfit_calibration.recordings import structure
-from labfit_calibration.recordings.chain import Chain
-from labfit_calibration.recordings.curves import with_curve
-from labfit_calibration.recordings.evidence import Evidence
-from labfit_calibration.recordings.linear import (
-    EXACT,
-    best_linear,
-    impulse_response,
-    linear_fits,
-    simplest,
-)
-from labfit_calibration.recordings.recording import Recording, is_step
+from labfit_calibration.recordings.recording import Recording
+from labfit_calibration.recordings.search import find_chain
 from labfit_calibration.recordings.twin import Twin
 from labfit_calibration.recordings.words import described, form_of
 
 UNSCORED = 50  # samples at the start of a test, which depend on what came before it
-SEARCH_SAMPLES, FIT_SAMPLES = 32_000, 500_000
 MAX_RECORDINGS = 100
 POOR = 0.1  # of the output's rms
 
@@ -126,7 +114,7 @@ def fit_recordings(given: Sequence[Recording], control: Control) -> Identified:
         Recording(each.step, (each.input - u.mean()) / u.std(), (each.output - y.mean()) / y.std())
         for each in sorted(given, key=lambda each: -len(each) * each.input.var())
     ]
-    best, linear, evidence = _search(scaled, control)
+    best, linear, evidence = find_chain(scaled, control)
     if best.judged > POOR:
         text = (
             f"The twin misses {best.judged:.0%} of the output's rms. If that is not noise, the "
@@ -147,62 +135,9 @@ def fit_recordings(given: Sequence[Recording], control: Control) -> Identified:
         step=evidence.step,
         description=f"{described(chain, evidence, spread / float(u.std()))} {reach}",
     )
-    errors = (spread * _rms(each.misfit[-evidence.held_out :]) for each in (best, linear))
-    return Identified(twin, form_of(chain), len(chain.free), *errors, spread)
-
-
-def _search(
-    recordings: list[Recording], control: Control
-) -> tuple[Fit[Chain], Fit[Chain], Evidence]:
-    """The best model and the best linear one, and the evidence that they were last fitted to."""
-
-    def evidence_of(samples: int, settling: float) -> Evidence:
-        share = samples / sum(map(len, recordings))
-        parts = [each.liveliest(max(int(share * len(each)), 2000)) for each in recordings]
-        return Evidence(parts, settling, control)
-
-    def done(stages: int) -> None:
-        control.emit(Progress("Finding the blocks", stages, 5))
-
-    done(0)
-    evidence = evidence_of(SEARCH_SAMPLES, math.inf)
-    fits = linear_fits(evidence)
-    linear = simplest(fits, evidence.gain)
-    _check_direction(evidence, linear)
-    evidence = evidence_of(SEARCH_SAMPLES, 2 * linear.model.model.settling + 50 * evidence.step)
-    best = linear = structure.grown(evidence, evidence.refit(linear.model, 10))
-    done(1)
-    # After a single step, any curve could stand in for the filter's shape.
-    if best.judged > EXACT and not all(is_step(each.input) for each in recordings):
-        curved = with_curve(evidence, fits)
-        done(2)
-        if curved.judged < (1 - evidence.gain) * linear.judged:
-            best = structure.grown(evidence, curved)
-    if not best.judged < 0.95 * evidence.spread:
-        raise LabFitError(
-            "The output does not follow the input in any way that LabFit can model. Check that "
-            "the first channel is the system's input, and the second its output."
-        )
-    done(3)
-    best = structure.pruned(evidence, best)
-    done(4)
-    evidence = replace(evidence_of(FIT_SAMPLES, evidence.settling), forgives_peaks=False)
-    best = structure.refined(evidence, evidence.refit(best.model, 10))
-    done(5)
-    return best, evidence.refit(linear.model, 3), evidence
+    error, plain = (spread * _rms(each.misfit[-evidence.held_out :]) for each in (best, linear))
+    return Identified(twin, form_of(chain), len(chain.free), error, plain, spread)
 
 
 def _rms(values: Array) -> float:
     return math.sqrt(np.mean(values**2))
-
-
-def _check_direction(evidence: Evidence, linear: Fit[Chain]) -> None:
-    first = evidence.recordings[0]
-    h = np.abs(impulse_response(first.input, first.output))
-    if h.argmax() > len(h) // 2 and linear.judged > EXACT:
-        swapped = replace(evidence, recordings=[Recording(first.step, first.output, first.input)])
-        if min(each.judged for each in best_linear(swapped)) < linear.judged / 2:
-            raise LabFitError(
-                "The second channel changes before the first does. Save the system's input "
-                "first, and then its output."
-            )

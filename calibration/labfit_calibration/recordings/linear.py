@@ -11,7 +11,7 @@ from labfit.model.parameters import changed
 from labfit.model.signals import Array
 from labfit_calibration.fitting.least_squares import Fit
 from labfit_calibration.recordings.chain import Chain, Stage, factors, solved
-from labfit_calibration.recordings.evidence import Evidence
+from labfit_calibration.recordings.evidence import Evidence, Rows
 
 MAX_ORDER = 12
 ROWS = 4000  # that are enough to place the poles, which a fit then refines
@@ -36,7 +36,7 @@ def latencies(u: Array, y: Array) -> list[int]:
     return sorted({0, *(max(peak - round(k * rise), 0) for k in (0, 0.5, 1, 1.5, 2, 3, 5))})
 
 
-def placed_poles(u: Array, y: Array, order: int, band: Array, rows: Array) -> tuple[Array, float]:
+def placed_poles(u: Array, y: Array, order: int, band: Array, rows: Rows) -> tuple[Array, float]:
     """Discrete poles by vector fitting in time (Grivet-Talocia, 2003), and the misfit they leave.
 
     Unlike a polynomial's coefficients, they are well determined by a band-limited input.
@@ -126,9 +126,7 @@ def with_echo(evidence: Evidence, chain: Chain, side: str = "back") -> Chain | N
     shares = signal.correlate(misfit, x, method="fft")[len(x) - 1 :][: len(x) // 2] / (
         x[rows] @ x[rows]
     )
-    # Anything sooner is the filter's own shape, which poles and zeros describe.
-    memory = signal.correlate(x, x, method="fft")[len(x) - 1 :]
-    soonest = max(2 * int((memory < memory[0] / 2).argmax()), 3)
+    soonest = round(evidence.soonest_echo / step) + 1
     if len(stage.echoes) >= 3 or soonest >= len(shares):
         return None
     lag = soonest + int(np.abs(shares[soonest:]).argmax())

@@ -30,6 +30,13 @@ def is_step(signal: Array) -> bool:
     return bool(len(settled) > 0.9 * len(signal) and np.count_nonzero(np.diff(settled)) < 4)
 
 
+def is_sweep(signal: Array) -> bool:
+    """Whether it is nearly one tone, as a ramp or a triangle is too."""
+    power = np.abs(np.fft.rfft((signal - signal.mean()) * np.hanning(len(signal)))) ** 2
+    peak = int(power.argmax())
+    return bool(power[max(peak - 2, 0) : peak + 3].sum() > 0.95 * power.sum())
+
+
 def starts_flat(signal: Array) -> bool:
     return is_step(signal) or bool(
         np.ptp(signal[: 8 + len(signal) // 100]) <= 0.05 * np.ptp(signal)

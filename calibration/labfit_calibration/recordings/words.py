@@ -76,7 +76,8 @@ def _stage(stage: Stage, frequency: Array, highest: float) -> list[str]:
 def _curve(chain: Chain, evidence: Evidence) -> list[str]:
     if not chain.curve:
         return []
-    s = np.linspace(*np.quantile(evidence.output(Chain(chain.front)), [0.005, 0.995]), 200)
+    low, high = np.quantile(evidence.output(Chain(chain.front)), [0.005, 0.995])
+    s = np.linspace(low, high, 200)
     bent = Chain(Stage(), curve=chain.curve)
     x = Drive(s, evidence.step, True, bent.model).response(bent.model, 1)
     away = np.abs(x - np.polyval(np.polyfit(s, x, 1), s)).max() / np.ptp(x)

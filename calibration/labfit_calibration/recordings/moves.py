@@ -1,4 +1,4 @@
-"""Which blocks a system needs. Each is kept only if it lowers the held-out misfit."""
+"""Ways to give a model a block more or fewer. Held-out samples decide which are kept."""
 
 import itertools
 import math
@@ -67,13 +67,9 @@ def _restaged(side: str, change: Callable[[Stage], Stage], best: Fit[Chain]) -> 
 
 
 def additions(evidence: Evidence) -> dict[str, Move[Chain]]:
-    step, middle = evidence.step, 1 / (math.tau * np.quantile(evidence.band, 0.3))
+    step, middle = evidence.step, 1 / (math.tau * float(np.quantile(evidence.band, 0.3)))
     slow = min(30 * middle, step * len(evidence.recordings[0]) / 10)
-    poles = {
-        "fast": Factor(0.5 * step),
-        "pair": Factor(float(middle), 0.6),
-        "slow": Factor(float(slow)),
-    }
+    poles = {"fast": Factor(0.5 * step), "pair": Factor(middle, 0.6), "slow": Factor(slow)}
     moves: dict[str, Move[Chain]] = {
         "knots": partial(_with_knots, evidence, 1.6),
         "many knots": partial(_with_knots, evidence, 2.6),
