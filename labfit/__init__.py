@@ -16,6 +16,7 @@ _HOMES = {
     "discretise": "labfit.training.inference",
     "check_gradients": "labfit.design.gradients",
     "plan_delays": "labfit.design.planning",
+    "measure": "labfit.measurements.run",
     "export": "labfit.report.export",
     "signals": "labfit.by_hand.shot",
     "score": "labfit.by_hand.shot",
@@ -26,6 +27,7 @@ _HOMES = {
     "Recipe": "labfit.training.recipe",
     "Trained": "labfit.training.trained",
     "Run": "labfit.recording.run",
+    "Measurement": "labfit.measurements.record",
     "Control": "labfit.events",
     "LabFitError": "labfit.errors",
 }

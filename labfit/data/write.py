@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from labfit.files import new_file
@@ -22,3 +22,10 @@ def write_csv(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
 
 def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+
+
+def write_columns(path: Path, columns: Mapping[str, Sequence[object]]) -> None:
+    """Columns of any lengths. A cell below a column's end, or a NaN, is left empty."""
+    rows = max(map(len, columns.values()), default=0)
+    cells = {name: [v if v == v else "" for v in column] for name, column in columns.items()}
+    write_csv(path, {name: each + [""] * (rows - len(each)) for name, each in cells.items()})
