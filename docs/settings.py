@@ -4,14 +4,16 @@ import re
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from labfit.measurements.run import KINDS
 from labfit.rig.settings import RigSettings
 from labfit.settings import Settings, as_typed
 from labfit.training.recipe import Recipe
 
 HEAD = """# Settings
 
-Every key of a [recipe](recipes.md) and of a [rig file](rig.md). `python docs/settings.py` writes
-this page from the declarations that also drive validation, `--set` and the app's forms.
+Every key of a [recipe](recipes.md), a [rig file](rig.md) and a [measurement](measurements.md).
+`python docs/settings.py` writes this page from the declarations that also drive validation,
+`--set` and the app's forms.
 """
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
@@ -58,6 +60,8 @@ def tables(model, path):
 
 def page():
     lines = [HEAD, "## Recipe", *tables(Recipe, ""), "", "## Rig file", *tables(RigSettings, "")]
+    lines += ["", "## Measurements"]
+    lines += [line for name, kind in KINDS.items() for line in tables(kind.settings, name)]
     return "\n".join(lines) + "\n"
 
 

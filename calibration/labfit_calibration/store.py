@@ -66,10 +66,10 @@ def obtain(bench: Bench, file: Path | Calibration | None = None) -> Calibration:
     A file that the operator names must agree with the rig. A `Calibration`, or else the rig
     file's last one, is used if it still agrees and redone if not.
     """
-    old = Calibration.load(file) if isinstance(file, Path) else file or _last(bench)
+    old = Calibration.load(file) if isinstance(file, Path) else file or latest(bench)
     if old is None:
         return renew(bench)
-    fits = _same_wiring(bench, old)
+    fits = same_wiring(bench, old)
     shots = CHECK_SHOTS * fits
     if fits and (transfer := _checked(bench, old)):
         current = replace(old, transfer=transfer, shots=shots, laser=bench.laser or 0.0)
@@ -86,14 +86,14 @@ def obtain(bench: Bench, file: Path | Calibration | None = None) -> Calibration:
     return replace(fresh, shots=fresh.shots + shots)
 
 
-def _last(bench: Bench) -> Calibration | None:
+def latest(bench: Bench) -> Calibration | None:
     try:
         return Calibration.load(history(bench.path)[-1]) if bench.path else None
     except (IndexError, LabFitError):  # none yet, or one that cannot be read
         return None
 
 
-def _same_wiring(bench: Bench, calibration: Calibration) -> bool:
+def same_wiring(bench: Bench, calibration: Calibration) -> bool:
     rig = bench.settings
     return (
         len(rig.arms) == len(calibration.transfer.arms)

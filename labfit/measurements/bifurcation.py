@@ -48,7 +48,7 @@ class BifurcationSettings(Settings):
     """Which delay feeds back, on a modulated loop. The others are off."""
 
 
-def _swept(probe: Probe, settings: BifurcationSettings) -> Swept:
+def swept(probe: Probe, settings: BifurcationSettings) -> Swept:
     can: dict[Swept, bool] = {
         "gain": probe.rig.loop.feedback != "fixed",
         "laser": probe.bench.laser is not None,
@@ -64,7 +64,7 @@ def _swept(probe: Probe, settings: BifurcationSettings) -> Swept:
 
 
 def check(probe: Probe, settings: BifurcationSettings) -> None:
-    against, laser = _swept(probe, settings), probe.rig.laser
+    against, laser = swept(probe, settings), probe.rig.laser
     check_arm(probe, settings.arm, settings.gain)
     only_for = {"current": ["laser"], "span": ["bias", "J"]}
     try:
@@ -88,7 +88,7 @@ class State:
 
 
 def bifurcation(probe: Probe, settings: BifurcationSettings) -> Iterator[Findings]:
-    against, modulator = _swept(probe, settings), survey(probe)
+    against, modulator = swept(probe, settings), survey(probe)
     if probe.rig.loop.feedback == "host":
         yield from _on_the_host(probe, modulator, settings)
         return
@@ -175,7 +175,7 @@ def _on_the_host(
     starts = np.copysign(0.5 + np.abs(starts) / 2, starts)
     if len(values) * len(starts) > host.levels:
         raise LabFitError(f"A shot on this rig holds {host.levels // 2} steps at most.")
-    history = [np.tile(starts, (len(values), 1))]
+    history: list[Array] = [np.tile(starts, (len(values), 1))]
     for trip in range(1, HOST_TRIPS + 1):
         history.append(host.settled(values[:, None] * history[-1].clip(-1, 1)))
         late = np.hstack(history[-max(trip // 4, 1) :])

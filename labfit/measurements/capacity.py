@@ -104,7 +104,7 @@ def _on_the_host(
         )
     mask = rng.uniform(-1, 1, nodes)
     inputs = rng.uniform(-1, 1, (host.series(nodes), shots))
-    states = [np.zeros((len(inputs), nodes))]
+    states: list[Array] = [np.zeros((len(inputs), nodes))]
     for done, column in enumerate(inputs.T, 1):
         fed_back = gain * np.roll(states[-1].clip(-1, 1), 1, axis=1)
         states.append(host.cycle(fed_back + settings.amplitude * np.outer(column, mask)))

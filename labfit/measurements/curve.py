@@ -126,7 +126,7 @@ def _against_bias(probe: Probe, modulator: Modulator, _: CurveSettings) -> Itera
         width = min(2 * SWING * math.pi / abs(slope), high - low)
         first = min(max(home - width / 2, low), high - width)
         biases = np.linspace(first, min(first + width, high), BIAS_STEPS)
-        phases, levels = [], []
+        phases, levels = list[float](), []
         for done, bias in enumerate(biases, 1):
             probe.bench.set_bias(float(bias))
             now = modulator.tracked(sweep(probe, cells=3000))[0]

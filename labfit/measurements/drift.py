@@ -63,7 +63,7 @@ def allan(values: Array) -> tuple[Array, Array]:
     sums = np.concatenate([[0], np.cumsum(values - values[:1])])
     counts = 2 ** np.arange((len(values) // 3).bit_length())
     steps = [(sums[2 * m :] - 2 * sums[m:-m] + sums[: -2 * m]) / m for m in counts]
-    return counts, np.array([math.sqrt(np.mean(step**2) / 2) for step in steps])
+    return counts.astype(float), np.array([math.sqrt(np.mean(step**2) / 2) for step in steps])
 
 
 def drift(probe: Probe, settings: DriftSettings) -> Iterator[Findings]:

@@ -111,7 +111,7 @@ class Modulator:
         """Whether a constant on J lasts through a shot."""
         return self.droop * CELLS < 1.5
 
-    def saturated(self, drive: Array) -> Array:
+    def saturated(self, drive: Array | float) -> Array:
         return np.asarray(drive / np.sqrt(1 + self.squeeze * drive**2))
 
     def volts_for(self, angle: Array) -> Array:
@@ -148,15 +148,15 @@ class Modulator:
         sums = correlate(residual * slope, past)[len(past) - 1 :][lags]
         return np.asarray(sums / np.sum(slope**2) / past.var())
 
-    def fitted(self, shot: Sweep, only_fibres: bool = False) -> Self:
+    def fitted(self, shot: Sweep, only_fibres: bool = False) -> "Modulator":
         """Least squares, starting from these values."""
         seen, fixed = shot.seen[shot.body], [self.slope, self.squeeze, self.droop, self.blur]
         noise = 0.02 * seen.std()
 
-        def model(p: Sequence[float]) -> Self:
+        def model(p: Sequence[float]) -> Modulator:
             slope, squeeze, droop, blur = fixed if only_fibres else p[-4:]
             fibres = tuple(Fibre(*p[1 + 3 * k : 4 + 3 * k]) for k in range(len(self.fibres)))
-            return type(self)(slope, p[0], squeeze, droop, blur, fibres, self.middle)
+            return Modulator(slope, p[0], squeeze, droop, blur, fibres, self.middle)
 
         def residual(p: Sequence[float]) -> Array:
             trial = model(p)

@@ -64,7 +64,7 @@ class Take:
     def means(self, first: int, count: int, width: int = 1) -> Array:
         """The detector's mean volts over `count` stretches of `width` samples."""
         start = np.array([self.start + first * self.cell])
-        return cell_means(self.trace, start, width * self.cell, count)[0]
+        return cell_means(self.trace, start, width * self.cell, count).ravel()
 
     def seen(self) -> Array:
         """The detector's volts for each sample of the body."""
@@ -75,14 +75,14 @@ class Take:
         trace, time = self.trace, self.start + (self.body.start + first) * self.cell
         begin = max(round((time - trace.start) / trace.step), 0)
         codes = trace.codes[begin : begin + round(samples * self.cell / trace.step)]
-        return trace.offset + trace.gain * codes.astype(float)
+        return np.asarray(trace.offset + trace.gain * codes.astype(float))
 
 
 def glide(levels: Array, samples: int) -> Array:
     """From 0 through each level and back to 0, with no corners, in steps of `samples`."""
     knots = np.pad(levels, 1)
     ease = np.sin(np.pi / 2 * (np.arange(samples) + 0.5) / samples) ** 2
-    return (knots[:-1, None] + np.diff(knots)[:, None] * ease).ravel()
+    return np.ravel(knots[:-1, None] + np.diff(knots)[:, None] * ease)
 
 
 class Probe:

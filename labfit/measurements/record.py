@@ -83,6 +83,10 @@ class Measurement(Event):
     def __getitem__(self, name: str) -> Any:
         return self.found[name]
 
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        return self.found.remarks + (self.twin.remarks if self.twin else ())
+
     def table(self) -> list[tuple[str, str, str]]:
         """Each figure's name, its value, and the twin's."""
         twin = self.twin.figures() if self.twin else {}
@@ -99,14 +103,14 @@ class Measurement(Event):
         lines = [f"{head}, from {self.shots:,} shots{', unfinished' * (not self.finished)}."]
         for name, text, twin in self.table():
             lines.append(f"  {name:<24}{text:<24}{'twin: ' * bool(twin)}{twin}".rstrip())
-        return "\n".join([*lines, *self.found.remarks])
+        return "\n".join([*lines, *self.remarks])
 
     def as_json(self) -> dict[str, Any]:
         facts = {key: getattr(self, key) for key in ("kind", "rig", "simulated", "shots")}
         return facts | {
             **self.found.as_json(),
             "units": {name: each.unit for name, each in self.found.values.items()},
-            "remarks": list(self.found.remarks),
+            "remarks": list(self.remarks),
             "twin": self.twin.as_json() if self.twin else None,
         }
 

@@ -43,9 +43,8 @@ def _period(probe: Probe, settings: ResponseSettings) -> int:
         return min(round(2048 * probe.pace), probe.room // 3)
     if not 100 <= (period := round(probe.rate / settings.lowest)) <= min(probe.most // 3, 2**21):
         least = 1.01 * probe.rate / min(probe.most // 3, 2**21)
-        raise LabFitError(
-            f"On this rig, lowest must be from {si(least, 'Hz', 3)} to {si(probe.rate / 100, 'Hz')}."
-        )
+        span = f"{si(least, 'Hz', 3)} to {si(probe.rate / 100, 'Hz')}"
+        raise LabFitError(f"On this rig, lowest must be from {span}.")
     return period
 
 
@@ -127,7 +126,7 @@ def _spectra(take: Take, period: int, tones: NDArray[np.int_]) -> Complex:
     points, cycles = records.shape[1], take.trace.step / (take.cell * period)
     transform = CZT(points, tones[-1] + 1, np.exp(-2j * np.pi * cycles))
     spectra = [transform(record - record.mean())[tones] for record in records]
-    return np.array(spectra) * 2 / points
+    return np.asarray(np.array(spectra) * 2 / points)
 
 
 def _aligned(new: Complex, cycles: Array, old: list[Complex]) -> list[Complex]:

@@ -9,18 +9,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from labfit.data.write import write_columns
-from labfit.errors import LabFitError
-from labfit.events import Control, Notice
+from labfit.errors import LabFitError, Stopped
+from labfit.events import Control, Notice, Progress
 from labfit.files import HDF5, File, check_new, new_file, reason
 from labfit.measurements import bifurcation, capacity, curve, drift, response, spectrum
 from labfit.measurements.probe import Probe
 from labfit.measurements.record import Findings, Measurement
+from labfit.measurements.twin import TwinBench
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
 from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal
 from labfit.settings import Settings, si
 from labfit.training.recipe import Recipe
+from labfit_calibration import store
+from labfit_calibration.calibration import Calibration
 
 
 class Kind(NamedTuple):
@@ -47,18 +50,22 @@ def measure(
     out: File | None = None,
     *,
     changes: Mapping[str, object] | None = None,
+    calibration: File | Calibration | None = None,
     recipe: File | Recipe | None = None,
     control: Control | None = None,
 ) -> Measurement:
     """Measure a rig's curve, response, spectrum, bifurcation, capacity or drift.
 
     `out`, an HDF5 or a CSV file, holds what has been found so far at every moment. `changes` are
-    the measurement's settings, and `recipe` is what a simulated rig is built for.
+    the measurement's settings, and `recipe` is what a simulated rig is built for. The twin of
+    `calibration`, or else of the rig file's last one, predicts the result.
     """
     if kind not in KINDS:
         raise LabFitError(f"There is no measurement {kind!r}. Use one of {', '.join(KINDS)}.")
     settings, control = KINDS[kind].settings.parse(changes or {}), control or Control()
     file = _Growing(check_new(out, *HDF5, ".csv"), control) if out is not None else None
+    if isinstance(calibration, str | Path):
+        calibration = Calibration.load(Path(calibration).expanduser())
     with ExitStack() as stack:
         if not isinstance(bench := rig, Bench):
             if RigName(bench).is_model:
@@ -72,8 +79,16 @@ def measure(
         written = settings.as_written() | {
             k: si(v, u, 6) for k, (v, u) in points.items() if v is not None
         }
+        if calibration and not store.same_wiring(bench, calibration):
+            raise LabFitError(
+                f"The calibration of {calibration.rig} has other channels or another rate than "
+                "this rig. Leave it out, or calibrate again."
+            )
+        twin, calibration = None, calibration or store.latest(bench)
+        if calibration and kind != "drift" and store.same_wiring(bench, calibration):
+            twin = _predicted(KINDS[kind], settings, probe, bench, calibration, control)
         started, rig_file = datetime.now().astimezone(), bench.settings.to_toml()
-        made = Measurement(kind, bench.name, bench.simulated, started, written, rig_file)
+        made = Measurement(kind, bench.name, bench.simulated, started, written, rig_file, twin=twin)
         with bench.attached(control):
             for found in KINDS[kind].steps(probe, settings):
                 control.emit(made := replace(made, found=found, shots=probe.shots))
@@ -83,6 +98,38 @@ def measure(
     if file:
         file.save(made)
     return made
+
+
+def _predicted(
+    kind: Kind,
+    settings: Settings,
+    probe: Probe,
+    bench: Bench,
+    calibration: Calibration,
+    control: Control,
+) -> Findings:
+    """What the measurement finds on the twin. If that is nothing, a remark says why."""
+    changes = {"shots": getattr(type(settings)(), "shots", None)}  # more would only take time
+    if isinstance(settings, bifurcation.BifurcationSettings):
+        changes = {"against": bifurcation.swept(probe, settings)}
+    if changes.get("against") == "laser":
+        return Findings({}, ("The twin knows one laser current only, so it predicts nothing.",))
+    remark = f"The twin is that of {calibration.created[:16].replace('T', ' ')} UTC"
+    if calibration.laser and calibration.laser != bench.laser:
+        remark += f", when the laser was at {si(calibration.laser, 'A')}"
+    control.emit(Progress("Asking the twin", 0, 1))
+    try:
+        twin = Probe(TwinBench(bench, calibration, control))
+        kind.check(twin, settings := settings.model_copy(update=changes))
+        *_, found = kind.steps(twin, settings)
+    except Stopped:
+        raise
+    except LabFitError as error:
+        return Findings({}, (f"The twin predicts nothing, since on it this happens: {error}",))
+    control.emit(Progress("Asking the twin", 1, 1))
+    # The twin does not know what the detector shows in the dark.
+    values = {name: each for name, each in found.values.items() if name != "extinction_ratio"}
+    return Findings(values, (f"{remark}.",))
 
 
 class _Growing:

@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from labfit.app.forms.choosers import Chooser
-from labfit.app.plots.curves import Line
 from labfit.app.state.messages import sentence
 from labfit.app.state.results import edits
+from labfit.charts import Line
 from labfit.errors import LabFitError, Remedy
 from labfit.recording.run import Run
 from labfit.rig.settings import RigSettings

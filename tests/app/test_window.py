@@ -8,9 +8,10 @@ from PyQt6.QtWidgets import QLabel, QMenu, QSplitter, QToolButton
 
 from labfit.app import theme
 from labfit.app.forms.choosers import Chooser
-from labfit.app.plots.curves import Line, Series, envelope
+from labfit.app.plots.curves import Series, envelope
 from labfit.app.plots.plot import Plot
 from labfit.app.state.worker import Inbox
+from labfit.charts import Line
 from labfit.events import Notice, Progress
 from labfit.training.recipe import Recipe
 

@@ -90,7 +90,7 @@ def test_a_rig_files_calibration_is_reused_while_it_agrees(lab, tmp_path, name):
     assert third.shots == unit.sim.shots - fired and len(unit.of(Calibrated)) == 3
     history(unit.bench.path)[0].with_name(".draft-0.h5").touch()  # as a killed writer leaves it
     stored = [Calibration.load(path) for path in history(unit.bench.path)]
-    (v_pi,) = history_plots(stored)[0].curves
+    (v_pi,) = history_plots(stored)[0].lines
     assert list(v_pi.y) == [first.transfer.v_pi, third.transfer.v_pi] and v_pi.x[1] > 0
 
 
@@ -102,9 +102,9 @@ def test_a_simulated_rig_calibrates_afresh_and_repeats_exactly(lab):
 def test_plots_show_each_fit_over_its_data(saved):
     _, made = saved
     fit, residual = shot_plots(made)[0]
-    measured, model = fit.curves
-    np.testing.assert_array_equal(measured.y - model.y, residual.curves[0].y)
-    assert [curve.label for curve in arm_plot(made).curves] == ["M1", "M2", "M3"]
+    measured, model = fit.lines
+    np.testing.assert_array_equal(measured.y - model.y, residual.lines[0].y)
+    assert [curve.label for curve in arm_plot(made).lines] == ["M1", "M2", "M3"]
 
 
 def test_the_command_prints_the_table_and_writes_the_file(tmp_path):

@@ -12,11 +12,12 @@ from PyQt6.QtWidgets import QComboBox, QDoubleSpinBox, QSpinBox
 
 from labfit.app.forms.knob import Knob
 from labfit.app.panels.panel import Panel
-from labfit.app.plots.curves import Line, held, trace_line
-from labfit.app.plots.plot import TIME, Plot, link
+from labfit.app.plots.curves import trace_line
+from labfit.app.plots.plot import Plot, link
 from labfit.app.state.session import Session
 from labfit.app.state.worker import Ended
 from labfit.app.widgets import Figure, card, column, holder, label, row, split, tip
+from labfit.charts import TIME, Line, held
 from labfit.data.traces.read import read_trace
 from labfit.events import Control, Event
 from labfit.measurements import playing as hands

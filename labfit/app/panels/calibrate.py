@@ -3,15 +3,14 @@
 from datetime import datetime
 from pathlib import Path
 
-import numpy as np
 from PyQt6.QtWidgets import QComboBox
 
 from labfit.app.panels.panel import Panel
-from labfit.app.plots.curves import Line
-from labfit.app.plots.plot import TIME, Plot, link
+from labfit.app.plots.plot import Plot, link
 from labfit.app.state.results import Origin
 from labfit.app.state.session import Session
 from labfit.app.widgets import Elided, Table, column, holder, label, row, split, tip
+from labfit.charts import TIME
 from labfit.events import Control, Event
 from labfit.training.runs import new_run_path
 from labfit_calibration import plots, store
@@ -133,17 +132,15 @@ class CalibratePanel(Panel):
         self.shot.addItems(f"{n}: {fit.label}" for n, fit in enumerate(shown.fits, 1))
         self.shot.setCurrentIndex(len(shown.fits) - 1)
         self._show_shot()
-        self.arms.draw(lambda: _lines(plots.arm_plot(shown)))
+        self.arms.draw_chart(lambda: plots.arm_plot(shown))
         rows = self.values.fill((each.name, *each.texts()) for each in shown.table())
         self.values.setCurrentItem(rows[0])
 
     def _show_shot(self) -> None:
         shown, index = self.shown, self.shot.currentIndex()
-        self.fit.title.setText(f"Fit: {shown.fits[index].label}")
-        self.residual.title.setText(f"Residual: {shown.fits[index].residual:.2g} rms")
         self.fit.zoom_to(None)
-        self.fit.draw(lambda: _lines(plots.shot_plots(shown)[index][0], 1e-6))
-        self.residual.draw(lambda: _lines(plots.shot_plots(shown)[index][1], 1e-6))
+        self.fit.draw_chart(lambda: plots.shot_plots(shown)[index][0])
+        self.residual.draw_chart(lambda: plots.shot_plots(shown)[index][1])
 
     def _show_trend(self) -> None:
         if not (self.history and self.values.chosen()):
@@ -151,19 +148,7 @@ class CalibratePanel(Panel):
         chosen = self.shown.table()[self.values.chosen()[0]]
         alike = [each for each in self.history if each.rig == self.shown.rig]
         alike.sort(key=lambda each: each.created)
-        self.trend.title.setText(f"History: {chosen.name}")
-        self.trend.set_axes(self.trend.axes[0], ("Value", chosen.unit))
-        self.trend.draw(
-            lambda: _lines(next(p for p in plots.history_plots(alike) if p.title == chosen.name))
+        title = f"History: {chosen.name}"
+        self.trend.draw_chart(
+            lambda: next(each for each in plots.history_plots(alike) if each.title == title)
         )
-
-
-def _lines(plot: plots.Plot, x_scale: float = 1) -> list[Line]:
-    lines = []
-    for index, curve in enumerate(plot.curves):
-        x, name = curve.x * x_scale, curve.label * (len(plot.curves) > 1)
-        if curve.error is not None:
-            ends = np.column_stack([curve.y - curve.error, curve.y + curve.error, x * np.nan])
-            lines.append(Line("", x.repeat(3), ends.ravel(), index))
-        lines.append(Line(name, x, curve.y, index, "dots" if curve.dots else "solid"))
-    return lines

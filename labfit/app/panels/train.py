@@ -10,11 +10,11 @@ from PyQt6.QtWidgets import QGridLayout, QLineEdit
 
 from labfit.app.forms.choosers import recipe_chooser, rig_chooser
 from labfit.app.panels.panel import Panel
-from labfit.app.plots.curves import Line, Series, trace_line
+from labfit.app.plots.curves import Series, trace_line
 from labfit.app.plots.learning import STEP, LearningCurves
 from labfit.app.plots.matrix import MatrixPlot
 from labfit.app.plots.outcome import draw_outcome
-from labfit.app.plots.plot import TIME, Plot, link
+from labfit.app.plots.plot import Plot, link
 from labfit.app.plots.signals import SignalPlots
 from labfit.app.state import jobs as running
 from labfit.app.state.jobs import Begun
@@ -22,6 +22,7 @@ from labfit.app.state.results import Origin, score_name, score_text
 from labfit.app.state.session import Session
 from labfit.app.state.worker import Ended, Job, Probed
 from labfit.app.widgets import GAP, Elided, Figure, column, duration, holder, label, row, split
+from labfit.charts import TIME, Line
 from labfit.errors import LabFitError
 from labfit.events import Event, Progress
 from labfit.model.signals import Array

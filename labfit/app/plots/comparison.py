@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from PyQt6.QtWidgets import QGridLayout, QWidget
 
-from labfit.app.plots.curves import Line
 from labfit.app.plots.plot import Plot, link
 from labfit.app.state.results import score_name
 from labfit.app.widgets import GAP
+from labfit.charts import Line
 from labfit.recording.run import Columns, Run
 
 STAGES = {False: "on the twin or the model", True: "in the loop"}

@@ -1,22 +1,11 @@
 """Curves as plain arrays, kept small enough to draw and to hold all night."""
 
-from dataclasses import dataclass
-from typing import Literal
-
 import numpy as np
 from numpy.typing import NDArray
 
+from labfit.charts import Line
 from labfit.model.signals import Array
 from labfit.rig.protocols import Trace
-
-
-@dataclass(frozen=True)
-class Line:
-    label: str  # empty for none in the legend
-    x: Array
-    y: Array
-    colour: int = 0
-    style: Literal["solid", "dashed", "dots", "marked", "wide"] = "solid"
 
 
 def trace_line(trace: Trace) -> Line:
@@ -24,12 +13,6 @@ def trace_line(trace: Trace) -> Line:
     t *= trace.step
     t += trace.start
     return Line("", t, trace.volts())
-
-
-def held(label: str, values: Array, cell: float, colour: int = 0) -> Line:
-    """A signal that holds each value for one cell."""
-    edges = cell * np.arange(values.size + 1.0)
-    return Line(label, edges.repeat(2)[1:-1], values.ravel().repeat(2), colour)
 
 
 def envelope(x: Array, y: Array, span: tuple[float, float], columns: int) -> tuple[Array, Array]:

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from labfit.app.plots.curves import Line, Series
+from labfit.app.plots.curves import Series
 from labfit.app.plots.plot import Plot, link
 from labfit.app.state.jobs import Begun
 from labfit.app.state.results import score_name
+from labfit.charts import Line
 from labfit.training.trainer import phases_of
 
 STEP = ("Step", "")

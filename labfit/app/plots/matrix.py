@@ -9,8 +9,8 @@ from PyQt6.QtGui import QColor, QTransform
 from PyQt6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem
 
 from labfit.app import theme
-from labfit.app.plots.curves import Line
-from labfit.app.plots.plot import Axis, Plot
+from labfit.app.plots.plot import Plot
+from labfit.charts import Axis, Line
 from labfit.model.signals import Array
 
 MAX_NAMED = 12

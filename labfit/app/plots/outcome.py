@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from labfit.app.plots.curves import Line
 from labfit.app.plots.matrix import MatrixPlot, confusion
+from labfit.charts import Line
 from labfit.data.dataset import Schema
 from labfit.model.signals import Array
 

@@ -3,6 +3,7 @@
 import html
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,12 +13,11 @@ from PyQt6.QtGui import QColor, QPainterPath, QPen, QTransform
 from PyQt6.QtWidgets import QFrame, QGraphicsPathItem, QLabel, QSizePolicy, QStackedLayout
 
 from labfit.app import theme
-from labfit.app.plots.curves import Line, envelope
+from labfit.app.plots.curves import envelope
 from labfit.app.widgets import column, label, row, tip
+from labfit.charts import SCALED, Axis, Chart, Line, spans_decades
 from labfit.settings import si
 
-Axis = tuple[str, str]  # a name and an SI unit
-TIME: Axis = ("Time", "s")
 MAX_LEGEND = 7
 MARKS = {"solid": "━", "dashed": "┅", "dots": "●", "marked": "●", "wide": "▬"}
 HOW = "Wheel: zoom. Drag: pan. Click: set a cursor. Double-click: show all. Right-click: save."
@@ -35,7 +35,8 @@ class Plot(QFrame):
         self.group = [self]  # the plots that share this one's x axis
         self.true_x: Callable[[float], float] = float  # undoes any stretching of the x axis
         self.may_be_log = False  # for values that fall by decades
-        self._log = False
+        self.log_x = self.log_y = self._log = False
+        self._rules: Sequence[float] = ()
         self.zoom: tuple[float, float] | None = None
         self.title, self.legend = label(title, "title"), QLabel()
         self.title.setToolTip(tip(HOW))
@@ -82,10 +83,10 @@ class Plot(QFrame):
 
     def set_axes(self, x: Axis, y: Axis) -> None:
         self.axes = x, y
-        for side, (name, unit) in ("bottom", x), ("left", y):
+        for side, (name, unit), log in ("bottom", x, self.log_x), ("left", y, self._log):
             axis = self.item.getAxis(side)
             # Turning prefixes off would leave the last scale in force; an empty range does not.
-            ranges = ((0, np.inf),) if unit in ("s", "V", "Hz") else ()
+            ranges = ((0, np.inf),) if unit in SCALED and not log else ()
             colour = theme.current.muted
             axis.setLabel(html.escape(name), unit, siPrefixEnableRanges=ranges, color=colour)
             axis.showLabel(bool(name))
@@ -117,6 +118,26 @@ class Plot(QFrame):
         """Have these drawn when the plot is in view and its turn comes."""
         self.pending = lambda: self.set_lines(lines())
 
+    def show_chart(self, chart: Chart) -> None:
+        if chart.log_x != self.log_x:
+            self.zoom = None
+        self.title.setText(chart.title)
+        self.log_x, self.log_y = chart.log_x, chart.log_y
+        self.item.setLogMode(x=chart.log_x)
+        self.set_axes(chart.x, chart.y)
+        self.set_lines(chart.lines)
+
+    def draw_chart(self, chart: Callable[[], Chart]) -> None:
+        self.pending = lambda: self.show_chart(chart())
+
+    def charts(self) -> list[Chart]:
+        """What is in view, for a figure."""
+        low, high = map(self._x, self.zoom) if self.zoom else (-np.inf, np.inf)
+        x = self.axes[0] if self.axes[0][0] else self.group[-1].axes[0]
+        lines = [line.within(low, high) for line in self.lines]
+        chart = Chart(self.title.text(), x, self.axes[1], lines, self.log_x, self._log)
+        return [replace(chart, rules=[rule for rule in self._rules if low < rule < high])]
+
     def clear(self, hint: str = "") -> None:
         self.pending, self.zoom = None, None
         self.hint.setText(hint or self.hint.text())
@@ -125,6 +146,7 @@ class Plot(QFrame):
     def set_lines(self, lines: Sequence[Line]) -> None:
         self.lines = lines = [line for line in lines if len(line.x)]
         self.show_canvas(bool(lines))
+        lines = [*(bars for line in lines for bars in line.error_bars()), *lines]
         while len(self._curves) < len(lines):
             self._curves.append(self.item.plot(dynamicRangeLimit=None))
         for curve in self._curves[len(lines) :]:
@@ -132,20 +154,20 @@ class Plot(QFrame):
         self._show_legend()
         if not lines:
             return
+        places = [np.log10(line.x[line.x > 0]) if self.log_x else line.x for line in lines]
         span = self.zoom or (
-            min(float(np.nanmin(line.x)) for line in lines),
-            max(float(np.nanmax(line.x)) for line in lines),
+            min(float(np.nanmin(each)) for each in places),
+            max(float(np.nanmax(each)) for each in places),
         )
-        values = np.concatenate([line.y for line in lines]) if self.may_be_log else np.zeros(0)
-        values = values[np.isfinite(values)]
-        if (log := bool(values.size and values.max() > 30 * values.min() > 0)) != self._log:
+        if (log := self.log_y or (self.may_be_log and spans_decades(lines))) != self._log:
             self._log = log
             self.item.setLogMode(y=log)
+            self.set_axes(*self.axes)
         dotted = any(line.style in ("dots", "marked") for line in lines)
         self.view.setXRange(*span, padding=0.03 if dotted and not self.zoom else 0)
         columns = max(round(self.canvas.width() * self.devicePixelRatioF()), 500)
         for curve, line in zip(self._curves, lines, strict=False):
-            x, y = envelope(line.x, line.y, span, columns)
+            x, y = (line.x, line.y) if self.log_x else envelope(line.x, line.y, span, columns)
             curve.setData(x, y, connect="finite", **_look(line, len(x), len(x) < len(line.x)))
 
     def show_canvas(self, shown: bool) -> None:
@@ -153,7 +175,7 @@ class Plot(QFrame):
 
     def mark_cycles(self, period: float, cycles: int) -> None:
         """Shade every other cycle."""
-        path = QPainterPath()
+        path, self._rules = QPainterPath(), [period * k for k in range(1, cycles * (cycles <= 400))]
         for cycle in range(1, cycles if cycles <= 400 else 0, 2):
             path.addRect(QRectF(cycle * period, 0, period, 1))
         self._bands.setPath(path)
@@ -173,14 +195,17 @@ class Plot(QFrame):
 
         y = 10**y if self._log else y
         if self.mark_line.isVisible():
-            apart = self.true_x(x) - self.true_x(self.mark_line.value())
+            apart = self._x(x) - self._x(self.mark_line.value())
             return f"Δ {text(apart, self.axes[0])}, {text(y, self.axes[1])}"
-        return f"{text(self.true_x(x), self.axes[0])}, {text(y, self.axes[1])}"
+        return f"{text(self._x(x), self.axes[0])}, {text(y, self.axes[1])}"
 
     def leaveEvent(self, event: object) -> None:
         for plot in self.group:
             plot.cursor_line.hide()
         self._show_legend()
+
+    def _x(self, place: float) -> float:
+        return self.true_x(10**place if self.log_x else place)
 
     def _show_legend(self) -> None:
         named = [line for line in self.lines if line.label]

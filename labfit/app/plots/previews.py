@@ -3,12 +3,12 @@
 import numpy as np
 from PyQt6.QtWidgets import QPlainTextEdit, QTabWidget
 
-from labfit.app.plots.curves import Line
 from labfit.app.plots.matrix import MatrixPlot
 from labfit.app.plots.plot import Plot
 from labfit.app.plots.signals import SignalPlots
 from labfit.app.plots.table_view import TableView
 from labfit.app.widgets import Elided, Table, column, holder, row
+from labfit.charts import Line
 from labfit.data.dataset import Dataset
 from labfit.design.preview import Preview
 from labfit.model.signals import Array

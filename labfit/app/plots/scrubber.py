@@ -8,11 +8,12 @@ from PyQt6.QtWidgets import QSlider, QWidget
 
 from labfit.app.forms.number import Number
 from labfit.app.plots.curves import trace_line
-from labfit.app.plots.plot import TIME, Plot
+from labfit.app.plots.plot import Plot
 from labfit.app.plots.signals import SignalPlots
 from labfit.app.state.messages import sentence
 from labfit.app.state.session import Session
 from labfit.app.widgets import column, label, row, split, tip
+from labfit.charts import TIME
 from labfit.model.signals import Array, Signals
 from labfit.model.solver import respond
 from labfit.recording.run import Run

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from PyQt6.QtWidgets import QWidget
 
-from labfit.app.plots.curves import Line, held
-from labfit.app.plots.plot import TIME, Plot, link
+from labfit.app.plots.plot import Plot, link
 from labfit.app.widgets import column
+from labfit.charts import TIME, Line, held
 from labfit.model.signals import Array, Signals
 
 MAX_ARMS = 6  # more curves than this cannot be told apart
