@@ -22,7 +22,7 @@ from labfit.rig.settings import Nominal, RigSettings
 from labfit_calibration.check import check
 from labfit_drivers import korad
 from labfit_sim.emulators.leftovers import leave_used
-from labfit_sim.emulators.serial import INTERLOCK_TRIPPED, TOO_HOT
+from labfit_sim.emulators.serial import INTERLOCK_TRIPPED, TOO_HOT, Korad
 from labfit_sim.serve import Server
 
 LOADS = (50, 1e6)
@@ -134,7 +134,7 @@ def start(seed: int) -> Counter[str]:
 
 
 def _hurry() -> None:
-    korad.GAP = 0.004  # the emulated supply needs no pause, and the ramp alone must set the pace
+    Korad.pause, korad.GAP = 0, 0.004  # so that the ramp alone must set the pace
 
 
 def main(starts: int = 200, workers: int = 4) -> dict[str, object]:

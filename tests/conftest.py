@@ -32,6 +32,13 @@ def no_discovery(monkeypatch):
     )
 
 
+@pytest.fixture
+def quick_supply(monkeypatch):
+    """A bias supply that needs no pause between commands, and a driver that leaves next to none."""
+    monkeypatch.setattr("labfit_sim.emulators.serial.Korad.pause", 0)
+    monkeypatch.setattr("labfit_drivers.korad.GAP", 0.001)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The public data sets and captures, which are kept beside the checkout."""

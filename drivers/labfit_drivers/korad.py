@@ -2,6 +2,7 @@
 
 import math
 import re
+import threading
 import time
 
 from labfit.rig.errors import Fault, RigError, SafetyStop, WrongInstrument
@@ -19,7 +20,8 @@ class Ka3005p(SerialSource):
     baud, off_command = 9600, b"OUT0"
 
     def __init__(self, connection: BiasSettings) -> None:
-        self.settings, self._quiet_from = connection, 0.0
+        self.settings, self._turn = connection, threading.Lock()
+        self._quiet_from = time.monotonic() + GAP  # the port's last user may just have spoken
         self._limit_due: float | None = None  # when to read the current limit, once it is written
         super().__init__(connection)
         if not (connection.driver or re.search(r"KA ?3005 ?P", self.identity)):
@@ -38,6 +40,15 @@ class Ka3005p(SerialSource):
         # Some end with a junk byte, which must not make the same supply look like another.
         text = self.heard(reply).decode("latin-1")
         return re.sub(r"[^ -~]", "", re.sub(r"(?s)(V ?\d\.\d|SN:\d{8}).$", r"\1", text)).strip()
+
+    def send(self, message: bytes) -> None:
+        """Even an `off` that talks over the port's user must leave the gap, or both are lost."""
+        with self._turn:
+            time.sleep(max(self._quiet_from - time.monotonic(), 0))
+            if message.endswith(b"?"):
+                self.port.reset_input_buffer()  # of late replies, and the stray byte after ISET1?
+            super().send(message)
+            self._quiet_from = time.monotonic() + GAP
 
     def is_on(self) -> bool:
         with self.lock:
@@ -111,10 +122,7 @@ class Ka3005p(SerialSource):
 
     def _tell(self, command: str) -> None:
         with self.exchange(command):
-            time.sleep(max(self._quiet_from - time.monotonic(), 0))
-            self.port.reset_input_buffer()  # of late replies, and the stray byte after ISET1?
             self.send(command.encode())
-            self._quiet_from = time.monotonic() + GAP
 
     def _ask(self, query: str, size: int) -> bytes:
         with self.exchange(query):

@@ -11,6 +11,7 @@ import numpy as np
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
 from labfit.rig.errors import BadTrace, Fault, LimitError, RigError
+from labfit.rig.guards.ranging import Ranging
 from labfit.rig.guards.sources import Sources, settle
 from labfit.rig.limits import Waveform, channel_limits, held_back, require_within
 from labfit.rig.protocols import (
@@ -22,7 +23,6 @@ from labfit.rig.protocols import (
     Witness,
     is_simulated,
 )
-from labfit.rig.ranging import Ranging
 from labfit.rig.settings import RigSettings
 from labfit.settings import si
 

@@ -5,14 +5,12 @@ import pytest
 
 from labfit.rig.limits import Waveform
 from labfit.rig.settings import Nominal
-from labfit_drivers import korad
 from labfit_sim.serve import Server
 
 
 @pytest.fixture
-def serve(monkeypatch):
-    """Starts emulators. The emulated bias supply needs no pause between commands."""
-    monkeypatch.setattr(korad, "GAP", 0.004)
+def serve(quick_supply):
+    """Starts emulators."""
     with ExitStack() as stack:
 
         def start(generator="trueform", scope="mso", name="sim:bench:1", timeout=1, **options):

@@ -9,7 +9,6 @@ from labfit.rig.connect import connect
 from labfit.rig.errors import Fault, RigError
 from labfit.rig.plugins import open_instrument
 from labfit.rig.settings import Connection, Nominal
-from labfit_drivers import korad
 from labfit_drivers.visa import Link
 
 LINK = ["time-out", "late-reply"]
@@ -41,8 +40,7 @@ def test_a_fault_is_logged_and_the_shot_repeated(serve, volts, generator, scope,
 
 
 @pytest.mark.parametrize(("seed", "retries", "end"), [(1, 8, "finished"), (6, 0, "gave_up")])
-def test_random_faults_in_a_training_run_do_no_harm(monkeypatch, seed, retries, end):
-    monkeypatch.setattr(korad, "GAP", 0.004)
+def test_random_faults_in_a_training_run_do_no_harm(quick_supply, seed, retries, end):
     tally = faulty_run(seed, shots=6, rate=0.15, retries=retries, meddling=0.4)
     assert tally[end] == 1
     assert tally["faults"] >= (5 if retries else 1)

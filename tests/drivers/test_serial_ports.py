@@ -1,6 +1,7 @@
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import pairwise
 from types import SimpleNamespace
@@ -15,13 +16,33 @@ from labfit_drivers.korad import Ka3005p
 from labfit_sim.serve import Server
 
 
-def test_a_korad_gets_80_ms_between_commands():
-    with Server("sim:ideal", Nominal()) as server, closing(Ka3005p(server.rig.bias)) as source:
+@pytest.fixture
+def slow():
+    """A bench whose Korad needs its real pause."""
+    with Server("sim:ideal", Nominal(), timeout=1) as server:
+        yield server
+
+
+def test_a_korad_gets_80_ms_between_commands_even_from_an_off_that_cuts_in(slow):
+    with closing(Ka3005p(slow.rig.bias)) as source, ThreadPoolExecutor() as pool:
         times, write = [], source.port.write
         source.port.write = lambda data: times.append(time.monotonic()) or write(data)
-        for _ in range(4):
-            source.voltage()
+        with source.lock:
+            turning_off = pool.submit(source.off)
+            source.set_voltage(1)
+        turning_off.result()
     assert min(later - earlier for earlier, later in pairwise(times)) >= 0.08
+    Ka3005p(slow.rig.bias).close()  # and so does the first of a new connection
+    assert (slow.bias.dropped, slow.outputs_on()) == (0, [])
+
+
+def test_the_emulated_korad_loses_commands_that_come_too_soon(slow):
+    with serial.serial_for_url(slow.rig.bias.address, timeout=5) as port:
+        time.sleep(0.1)
+        port.write(b"".join(b"VSET1:%05.2f" % volts for volts in range(1, 31)))
+        while not slow.bias.dropped:
+            time.sleep(0.01)
+    assert slow.bias.values["VSET1"] < 30
 
 
 @pytest.fixture

@@ -236,7 +236,7 @@ def test_a_newer_format_is_refused_and_left_alone(record, path):
     with record():
         pass
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] += 1
     before = path.read_bytes()
     with pytest.raises(LabFitError, match="newer LabFit"), resuming(path):
         pass

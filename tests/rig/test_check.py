@@ -19,6 +19,8 @@ from labfit.rig.template import template, write_template
 from labfit_calibration.check import check
 from labfit_sim.serve import Server
 
+pytestmark = pytest.mark.usefixtures("quick_supply")
+
 
 def problems(rig):
     return {finding.subject: finding.text for finding in check(rig, Control()) if not finding.ok}

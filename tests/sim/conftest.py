@@ -121,7 +121,7 @@ class Lab:
 
 
 @pytest.fixture
-def lab():
+def lab(quick_supply):
     """Call it with the server's options."""
     with ExitStack() as stack:
         yield lambda *name, **options: Lab(stack, *name, **options)

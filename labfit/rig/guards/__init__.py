@@ -1,1 +1,1 @@
-"""What keeps a real bench from harm: watched outputs, locks, and measured loads."""
+"""What keeps a bench and its records from harm: watched outputs, locks, loads and ranges."""

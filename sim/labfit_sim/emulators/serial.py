@@ -1,6 +1,9 @@
 """A Korad KA3005P on the modulator's bias port, and a Koheron CTL200 on the laser."""
 
+import math
 import re
+import select
+import time
 from io import BufferedIOBase
 
 from labfit_sim.emulators import faults, syntax
@@ -9,15 +12,21 @@ from labfit_sim.emulators.rack import Emulator, Message
 KORAD_COMMAND = re.compile(
     r"([VI]SET1):(\d+\.?\d*)|(OUT|OVP|OCP|BEEP)([01])|([VI](?:SET|OUT)1|STATUS|\*IDN)\?"
 )
+GLANCE = 0.004  # seconds between looks at an idle line
 UNKNOWN_COMMAND, BAD_ARGUMENT = 1 << 4, 1 << 5
 TOO_HOT, INTERLOCK_TRIPPED = 1 << 3, 1 << 7
 
 
 class Korad(Emulator):
-    """Nothing ends a command or a reply, and what it does not understand it ignores."""
+    """Nothing ends a command or a reply. It ignores what it does not understand, and what comes
+    within its `pause` of the command before.
+    """
 
     fault_kinds = (*faults.SERIAL_KINDS, *faults.HANDS)
     ohms = 1e6  # of the bias port
+    pause = 0.08
+    dropped = 0  # commands that came too soon
+    _idle_at = _deaf_until = -math.inf
 
     def power_on(self) -> None:
         self.values = {"VSET1": 0.0, "ISET1": 0.0, "OUT": 0.0, "OCP": 0.0}
@@ -48,8 +57,22 @@ class Korad(Emulator):
         self.settle()
 
     def read(self, stream: BufferedIOBase) -> Message | None:
-        data = stream.read1()
-        return Message(data.decode("latin-1"), len(data)) if data else None
+        """This thread may wake late, so a command counts from when the line was last seen idle."""
+        while not self.rack.closed:
+            looked = time.monotonic()
+            if select.select([stream], [], [], GLANCE)[0]:
+                break
+            self._idle_at = looked + GLANCE
+        if self.rack.closed or not (data := stream.read1()):
+            return None
+        taken, now = "", time.monotonic()
+        for command in KORAD_COMMAND.finditer(data.decode("latin-1")):
+            if now < self._deaf_until:
+                self.dropped += 1
+            else:
+                taken += command[0]
+                self._deaf_until = max(self._deaf_until, self._idle_at) + self.pause
+        return Message(taken, len(data))
 
     def answer(self, message: Message) -> bytes:
         reply = b""
