@@ -1,4 +1,4 @@
-"""Small random distortions of pictures, so that training never sees the same one twice."""
+"""Small random distortions of examples, so that training never sees the same one twice."""
 
 from typing import Any
 
@@ -105,3 +105,33 @@ def _paste(images: Values, starts: Any, ends: Any, result: Values) -> None:
         for row in range(starts[n, 0], ends[n, 0]):
             for column in range(starts[n, 1], ends[n, 1]):
                 result[n, row, column] = images[n - 1, row, column]
+
+
+def warp(signals: Values, rng: np.random.Generator, reach: float) -> Values:
+    """Move the start, the thirds and the end of each signal (batch, samples) by its own shift,
+    of rms `reach` as a share of the length. Beyond its ends a signal stays level.
+    """
+    count, samples = signals.shape
+    shifts = reach * (0.8 * rng.standard_normal((count, 1)) + 0.6 * rng.standard_normal((count, 4)))
+    t = np.linspace(0, 1, samples)
+    hats = np.maximum(1 - np.abs(3 * t - np.arange(4)[:, None]), 0)
+    places = (np.clip(t + shifts @ hats, 0, 1) * (samples - 1)).astype(np.float32)
+    before = np.minimum(places.astype(np.int32), samples - 2)
+    flat = before + samples * np.arange(count)[:, None]
+    left, right = signals.take(flat), signals.take(flat + 1)
+    return np.asarray(left + (places - before) * (right - left), np.float32)
+
+
+def blend(
+    inputs: Values, targets: Values, rng: np.random.Generator, share: float
+) -> tuple[Values, Values]:
+    """Replace a `share` of centred examples by sums of three, with random weights of norm 1.
+
+    The sums have the examples' covariances, and keep only what is linear in their relation.
+    """
+    count = round(share * len(inputs))
+    weights = rng.standard_normal((3, count, 1, 1), np.float32)
+    weights /= np.sqrt(np.square(weights).sum(0))
+    members = rng.integers(len(inputs), size=(3, count))
+    x, y = (np.concatenate([(weights * v[members]).sum(0), v[count:]]) for v in (inputs, targets))
+    return x, y

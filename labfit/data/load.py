@@ -41,6 +41,8 @@ def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
     schema = _adapted(schema, source) if schema else _marked(source, train)
     first = _examples(source, schema, train)
     if schema.is_series:
+        if schema.version > 1 and len(first) >= settings.washout:
+            first = windows.padded(first, settings.washout, settings.window)
         first = windows.overlapping(first, settings.washout, settings.window)
     second, third = (_scored(source, schema, rows, settings) for rows in (validation, test))
     return Dataset(schema, first, second, third, source.notes)

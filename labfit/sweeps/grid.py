@@ -20,6 +20,7 @@ from labfit.training.plants.adapting import refuse_overridden, settings_of
 from labfit.training.plants.budget import check_fit
 from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
+from labfit.training.tuning import prepared
 
 MAX_POINTS = 10_000
 Loader = Callable[[DataSettings], Dataset]
@@ -54,7 +55,7 @@ def grid(
     points, found = {}, {path.stem.rpartition("-")[2]: path for path in folder.glob("*-*.h5")}
     for *values, rig in combinations:
         varied = dict(zip(vary, values, strict=True))
-        recipe = Recipe.resolve(base, varied)
+        recipe = prepared(Recipe.resolve(base, varied), changes | varied)
         loop = settings[rig].loop if rig in files else recipe.nominal() if rig in settings else None
         check(recipe.model_copy(update={"seed": 0}), loop)
         # The name depends on all settings and the data, so only the very same point reuses a file.

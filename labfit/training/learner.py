@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labfit.data.augment import distort, nudge, patch
+from labfit.data.augment import blend, distort, nudge, patch, warp
 from labfit.data.dataset import Schema
 from labfit.errors import LabFitError
 from labfit.model.loop import Medium
@@ -64,6 +64,7 @@ class Learner:
     def __init__(self, network: Network, settings: Training, schema: Schema, seed: int) -> None:
         self.network, self.settings, self.schema = network, settings, schema
         self.rng = np.random.default_rng([seed, 1])
+        self._mean_input = np.divide(schema.input_shift, schema.input_scale, dtype=np.float32)
         self.optimiser = OPTIMISERS[settings.optimiser](network, settings)
         for layer in network.layers:
             if isinstance(layer, Dense):
@@ -96,6 +97,11 @@ class Learner:
             if how.patch:
                 images, targets = patch(images, targets, shape, self.rng, how.patch)
             inputs = images[:, None]
+        if self.settings.warp and len(self.schema.input_points) == 1:
+            mean = self._mean_input
+            inputs = (warp(inputs[:, 0] + mean, self.rng, self.settings.warp) - mean)[:, None]
+        if self.settings.blend and self.schema.task != "classification":
+            inputs, targets = blend(inputs, targets, self.rng, self.settings.blend)
         if noise := self.settings.input_noise:
             inputs = inputs + noise * self.rng.standard_normal(inputs.shape, np.float32)
         return inputs, targets

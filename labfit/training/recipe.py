@@ -36,6 +36,9 @@ class Distortion(Settings):
 class Training(Settings):
     """On `model`, this is the whole training. On a rig, it is the pre-training on its twin."""
 
+    tune: bool = False
+    """For your own data: first choose `steps`, `weight_decay`, `input_noise`, `blend`, `warp` and
+    `network.max_weight` by cross-validation, unless you have changed one of them or `optimiser`."""
     steps: int = Field(2000, ge=1, le=100_000_000)
     """Mini-batches to train on."""
     batch: int = Field(64, ge=1, le=MAX_BATCH)
@@ -59,6 +62,11 @@ class Training(Settings):
     """The same for the inputs."""
     input_noise: float = Field(0, ge=0)
     """Rms noise added to the scaled inputs in each step."""
+    blend: float = Field(0, ge=0, le=1)
+    """Share of the examples that are replaced by random sums of several, targets included. It
+    draws a regression or a forecast towards a linear one."""
+    warp: float = Field(0, ge=0, le=0.2)
+    """Each signal's time is bent at random, by about this share of its length."""
     label_smoothing: float = Field(0, ge=0, lt=1)
     """Share of each class's target that is spread over all classes."""
     max_gradient: float | None = Field(None, gt=0)

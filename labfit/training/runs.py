@@ -34,6 +34,7 @@ from labfit.training.recorder import recording, resuming
 from labfit.training.scores.baselines import judged, linear_baseline
 from labfit.training.trained import SAME_LOOP, Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
+from labfit.training.tuning import prepared, tuned
 
 FEW_TO_TEST = 20
 
@@ -61,18 +62,19 @@ def train(
     began, control = time.perf_counter(), control or Control()
     name = name or ("recipe.toml" if isinstance(recipe, Recipe) else str(recipe))
     changes = dict(changes or {}) | ({} if seed is None else {"seed": seed})
-    chosen = Recipe.resolve(recipe, changes, data)
+    chosen = prepared(Recipe.resolve(recipe, changes, data), changes)
     path = None if out is False else check_new(out or new_run_path(Path(), name), *HDF5)
     dataset = dataset or load(chosen.data)
     with ExitStack() as stack:
         plant = stack.enter_context(open_plant(chosen, rig or chosen.rig, control))
         plant = plant.using(calibration)
         # The file is opened before any output turns on, so it starts from the nominal loop.
+        budget = budget_of(plant, plant.build(dataset.schema), dataset)
+        plant, notices = tuned(plant, dataset)
         nominal = Trainer(dataset, plant)
-        budget = budget_of(plant, nominal.network, dataset)
         if path:
             header = Header(
-                recipe=chosen.to_toml(),
+                recipe=plant.recipe.to_toml(),
                 recipe_name=Path(name).stem,
                 rig=plant.name,
                 rig_file=plant.bench.settings.to_toml() if plant.bench else "",
@@ -87,6 +89,8 @@ def train(
             keep, first = chosen.in_loop.keep_every, nominal.checkpoint()
             file = recording(path, header, first, codes, keep, budget.disk_bytes)
             stack.enter_context(control.listening(stack.enter_context(file)))
+        for notice in notices:
+            control.emit(notice)
         for key in overridden(changes, plant.name):
             text = f"The rig {plant.name} has its own {key}, so your value has no effect."
             control.emit(Notice(text, warning=True))

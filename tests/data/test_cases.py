@@ -1,5 +1,6 @@
 """Small files that once gave a wrong or flattering result, each with the right one."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,10 @@ import pandas as pd
 import pytest
 
 import labfit
+from labfit.data.dataset import Schema
+from labfit.data.load import load, load_test
+from labfit.data.settings import DataSettings
+from labfit.data.source import checksum
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
 
@@ -93,3 +98,26 @@ def test_the_future_is_forecast_when_the_newest_row_is_first(tmp_path):
     y = pd.read_csv(CASES / "newest-first.csv").y.to_numpy()
     forecast = labfit.predict(run, CASES / "newest-first.csv")["y"][1:800]
     assert np.mean((forecast - y[:799]) ** 2) < np.mean((forecast - y[2:801]) ** 2) / 3
+
+
+def test_a_growing_series_beats_its_last_value(tmp_path):
+    result, _ = train("growing-series", "series", out=tmp_path / "run.h5")
+    assert result.baselines["trivial"] == pytest.approx(0.0037, abs=1e-4)
+    assert result.score < result.baselines["trivial"]
+    y = pd.read_csv(CASES / "growing-series.csv").y.to_numpy()[-200:]
+    forecast = labfit.predict(result.run, CASES / "growing-series.csv")["y"][-201:-1]
+    assert np.mean((forecast - y) ** 2) / y.var() == pytest.approx(result.score, rel=0.1)
+
+
+RECORDED = json.loads((CASES.parents[1] / "fixtures" / "version-1-splits.json").read_text())
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_run_of_version_1_keeps_its_own_split(name):
+    """The schemas, and the digests of the splits, were written by that version."""
+    run = RECORDED[name]
+    settings = DataSettings(kind=run["kind"], path=CASES / f"{name}.csv")
+    data = load(settings, schema := Schema(**run["schema"]))
+    assert data.schema.checksum == schema.checksum
+    splits = data.train, data.validation, load_test(settings, schema)
+    assert [checksum([split.inputs, split.targets])[:16] for split in splits] == run["splits"]

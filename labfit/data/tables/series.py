@@ -44,6 +44,14 @@ def series(settings: DataSettings, known: Schema | None) -> RawData:
     wanted, latest = wanted[rows, None], _held(wanted[rows, None])
     split = partial(split_in_order, settings, len(wanted) - ahead, test=0.2, validation=0.15)
     update: dict[str, object] = {"checksum": checksum([values, wanted])}
+    if not known and settings.trend is not False:
+        past = np.hstack([values, latest])[: split()[2][0]]
+        fitted = trend.fit(past, ahead, settings.trend)
+        notes += trend.describe(fitted, schema.target)
+        extra = ("a season before", "in earlier seasons") * bool(fitted.season)
+        names = (*schema.input_names, *(f"{schema.target} {when}" for when in extra))
+        if any(fitted.smoothing) or any(fitted.floor) or fitted.season:
+            update |= {"trend": fitted, "inputs": len(names), "input_names": names}
     schema = schema.model_copy(update=update)
     targets, beside = wanted[ahead:], {"last": latest[:-ahead]}
     if schema.trend:

@@ -129,6 +129,18 @@ def _season(changes: Array, horizon: int) -> int:
     for season in sorted(peaks[np.argsort(-echo[peaks])[:5]].tolist()):
         usual = _earlier(_seasons_before(centred, season, horizon)[1], horizon)
         error = np.mean(np.square(centred - np.nan_to_num(usual))) / centred.var()
-        if error < 0.9 * min(errors.values()):
+        if error < 0.9 * min(errors.values()) and _adds_to_recent(centred, usual, season, horizon):
             errors[season] = error
     return min(errors, key=errors.__getitem__)
+
+
+def _adds_to_recent(values: Array, usual: Array, season: int, horizon: int) -> bool:
+    """A cycle of loose period also recurs, but the last few steps tell as much about it."""
+    recent = [_earlier(values, horizon + k) for k in range(min(season - 1, 3))]
+    table = np.column_stack([*recent, usual, values])
+    table = table[~np.isnan(table).any(axis=1)]
+    without, beside = (
+        np.var(table[:, -1] - x @ np.linalg.lstsq(x, table[:, -1])[0])
+        for x in (table[:, :-2], table[:, :-1])
+    )
+    return bool(beside < 0.85 * without)

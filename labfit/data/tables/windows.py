@@ -9,6 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from labfit.data.dataset import Split, Values
 from labfit.errors import LabFitError
 
+SCORED = ("targets", "last", "level", "unit")
+SHORT = 8  # wash-outs
+
 
 @dataclass(frozen=True)
 class _Views(Split):
@@ -25,7 +28,7 @@ def _slide(values: Values, steps: int) -> Values:
 
 
 def _scored(steps: Split, washout: int) -> dict[str, Any]:
-    parts = {name: getattr(steps, name) for name in ("targets", "last", "level", "unit")}
+    parts = {name: getattr(steps, name) for name in SCORED}
     return {name: part[washout:, 0] for name, part in parts.items() if part is not None}
 
 
@@ -39,6 +42,19 @@ def overlapping(steps: Split, washout: int, window: int) -> Split:
     views: Any = {name: _slide(part, window) for name, part in _scored(steps, washout).items()}
     inputs = _slide(steps.inputs[:, 0], washout + window)
     return _Views(inputs, series=(steps, washout, window), **views)
+
+
+def padded(steps: Split, washout: int, window: int) -> Split:
+    """With unscored steps at both ends, so that each real step is in equally many windows.
+
+    A short series cannot spare a wash-out, so its first steps are scored after a blank one.
+    """
+    unscored = washout if len(steps) > SHORT * washout else min(washout, 2)
+    ends = (window - 1 + washout - unscored, window - 1), (0, 0), (0, 0)
+    parts = {name: getattr(steps, name) for name in SCORED}
+    parts = {k: np.pad(v, ends, constant_values=np.nan) for k, v in parts.items() if v is not None}
+    parts["targets"][: window - 1 + washout] = np.nan
+    return Split(np.pad(steps.inputs, ends), **parts)
 
 
 def tiled(steps: Split, washout: int, window: int) -> Split:

@@ -126,7 +126,8 @@ def _clusters(schema: Schema, test: Split) -> Array:
     count, scored, _ = test.targets.shape
     if schema.task == "forecast" or scored > 1:
         steps = np.count_nonzero(~np.isnan(test.targets[..., 0]))
-        return np.floor(np.arange(count * scored).reshape(count, scored) * STRETCHES / steps)
+        places = np.arange(count * scored, dtype=float).reshape(count, scored)
+        return np.asarray(places * STRETCHES // steps)
     if test.groups is not None:
         return test.groups[:, None].astype(float)
     return np.array([[hash(row.tobytes())] for row in test.inputs])

@@ -1,9 +1,10 @@
-"""The linear baseline: ridge or logistic regression, tuned on the validation split.
+"""The linear baseline: ridge or logistic regression, tuned on held-out examples.
 
 The tests hold both to scikit-learn's. Importing that takes as long as a short run, and its
 logistic regression takes a minute on a large image set, so the usual sizes are solved here.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -11,11 +12,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from labfit.data.dataset import Dataset, Split
+from labfit.data.folds import folds_of
 from labfit.events import Control
 from labfit.model.signals import Array
 from labfit.network.losses import cross_entropy, squared_error
 
 Rows = tuple[Array, Array]  # inputs and targets, a row for each scored step
+Pair = tuple[Split, Split]  # to fit on, and held out
 
 WINDOWS = (1, 2, 3, 4, 6, 8, 11, 14, 17, 21, 26, 32, 40, 50, 64, 100)  # steps of a series
 RIDGES = np.logspace(3, -10, 27)  # penalties for each example
@@ -39,8 +42,13 @@ class LinearModel:
 
 
 def fit_linear(dataset: Dataset, control: Control) -> LinearModel:
-    """The validation split chooses the window and the penalty, and then joins the final fit."""
-    train, validation = _each_step_once(dataset.train), dataset.validation
+    """The window and the penalty are chosen as the network's settings are: by cross-validation on
+    a user's data, and else on the validation split. That split then joins the final fit.
+    """
+    whole = _each_step_once(dataset.train), dataset.validation
+    folds = folds_of(dataset) if dataset.schema.version > 1 else [dataset]
+    trials = [whole if f is dataset else (_each_step_once(f.train), f.validation) for f in folds]
+    train = whole[0]
     _, steps, inputs = train.inputs.shape
     classes = dataset.schema.task == "classification"
     is_series = dataset.schema.task == "forecast" or train.targets.shape[1] > 1
@@ -48,9 +56,10 @@ def fit_linear(dataset: Dataset, control: Control) -> LinearModel:
     window, weights = max(min(steps, MAX_FEATURES // 2 // inputs), 1) if is_series else steps, None
     if window * inputs <= MAX_FEATURES and (is_series or not classes):
         windows = sorted({min(each, window) for each in WINDOWS}) if is_series else [window]
-        window, weights = _ridge(train, validation, windows, control)
+        window, weights = _ridge(whole, trials, windows, control)
     if classes or weights is None:
-        weights = _iterate(_rows(train, window), _rows(validation, window), classes, control)
+        rows = [[_rows(split, window) for split in pair] for pair in (whole, *trials)]
+        weights = _iterate(rows[0], rows[1:], classes, control)
     seen = f" on the last {window} steps" if window > 1 else " on the last step"
     name = f"{'logistic' if classes else 'ridge'} regression" + seen * is_series
     return LinearModel(name, window, weights)
@@ -97,11 +106,10 @@ def _moments(split: Split, window: int) -> Array:
 
 
 def _ridge(
-    train: Split, validation: Split, windows: list[int], control: Control
+    whole: Pair, trials: list[Pair], windows: list[int], control: Control
 ) -> tuple[int, Array]:
-    """Every window and penalty, from one pass over the data."""
-    width, outputs = train.inputs.shape[2], train.targets.shape[2]
-    fitted, held = _moments(train, windows[-1]), _moments(validation, windows[-1])
+    """Every window and penalty, from one pass over each trial's data."""
+    width, outputs = whole[0].inputs.shape[2], whole[0].targets.shape[2]
 
     def solutions(moments: Array, features: int, ridges: Iterable[float]) -> Iterator[Array]:
         mean = moments[0] / moments[0, 0]
@@ -112,40 +120,49 @@ def _ridge(
             slopes = axes @ (overlaps / (np.abs(powers[:, None]) + ridge))
             yield np.vstack([mean[-outputs:] - mean[x] @ slopes, slopes])
 
-    errors = {}
-    for window in windows:
-        control.check()
-        used = slice(window * width + 1)
-        for ridge, w in zip(RIDGES, solutions(fitted, window * width, RIDGES), strict=True):
-            errors[window, ridge] = np.vdot(w, held[used, used] @ w - 2 * held[used, -outputs:])
+    errors: defaultdict[tuple[int, float], float] = defaultdict(float)
+    for trial in trials:
+        fitted, held = (_moments(split, windows[-1]) for split in trial)
+        for window in windows:
+            control.check()
+            used = slice(window * width + 1)
+            for ridge, w in zip(RIDGES, solutions(fitted, window * width, RIDGES), strict=True):
+                excess = held[used, used] @ w - 2 * held[used, -outputs:]
+                errors[window, ridge] += float(np.vdot(w, excess))
     window, ridge = min(errors, key=errors.__getitem__)
-    share = fitted[0, 0] / (fitted[0, 0] + held[0, 0])  # more examples need no more penalty
-    (weights,) = solutions(fitted + held, window * width, [ridge * share])
+    count = fitted[0, 0]  # more examples need no more penalty
+    if trials[0] is not whole:
+        fitted, held = (_moments(split, windows[-1]) for split in whole)
+    both = fitted + held
+    (weights,) = solutions(both, window * width, [ridge * count / both[0, 0]])
     return window, np.roll(weights, -1, axis=0)
 
 
-def _iterate(train: Rows, validation: Rows, classes: bool, control: Control) -> Array:
+def _iterate(whole: list[Rows], trials: list[list[Rows]], classes: bool, control: Control) -> Array:
     """Logistic regression; or ridge regression, if there are too many inputs to solve it."""
-    (x, y), outputs = train, train[1].shape[1]
-    if x.shape[1] > len(x) + len(validation[0]) <= MAX_FEATURES:
+    x, y = whole[0]
+    if x.shape[1] > len(x) + len(whole[1][0]) <= MAX_FEATURES:
         # The weights lie in the span of the examples, where the problem is smaller.
-        span = np.linalg.qr(np.vstack([x, validation[0]]).T)[0]
-        train, validation = ((inputs @ span, targets) for inputs, targets in (train, validation))
-        weights = _iterate(train, validation, classes, control)
+        span = np.linalg.qr(np.vstack([x, whole[1][0]]).T)[0]
+        whole, *trials = ([(a @ span, b) for a, b in pair] for pair in (whole, *trials))
+        weights = _iterate(whole, trials, classes, control)
         return np.vstack([span @ weights[:-1], weights[-1]])
     every = -(-len(x) // TUNING_ROWS)
-    sample = np.ascontiguousarray(x[::every]), y[::every]
-    descent = Descent.on(sample[0], classes, control)
-    weights = best = np.zeros((x.shape[1] + 1, outputs))
-    least, chosen = np.inf, 0.0
+    samples = [(np.ascontiguousarray(a[::every]), b[::every]) for (a, b), _ in trials]
+    descent = Descent.on(samples[0][0], classes, control)
+    best = np.zeros((x.shape[1] + 1, y.shape[1]))
+    fits, least, chosen = [best] * len(trials), np.inf, 0.0
     for penalty in PENALTIES if classes else len(x) * RIDGES[::2]:
-        weights = descent.solve([sample], weights, penalty)
-        loss = descent.loss(_apply(weights, validation[0]).T, validation[1].T)[0]
+        fits = [descent.solve([rows], w, penalty) for rows, w in zip(samples, fits, strict=True)]
+        loss = sum(
+            descent.loss(_apply(w, a).T, b.T)[0]
+            for w, (_, (a, b)) in zip(fits, trials, strict=True)
+        )
         if loss < least:
-            least, best, chosen = loss, weights, penalty
+            least, best, chosen = loss, fits[0], penalty
         elif loss > 1.01 * least:
             break
-    return descent.solve([train, validation], best, chosen)
+    return descent.solve(whole, best, chosen)
 
 
 @dataclass(frozen=True)
