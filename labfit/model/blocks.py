@@ -127,6 +127,12 @@ class Curve:
         first, last = ([end, 0, 0, spline(end, 1), spline(end)] for end in spline.x[[0, -1]])
         return np.vstack([first, np.column_stack([spline.x[:-1], spline.c.T]), last])
 
+    @cached_property
+    def guide(self) -> NDArray[np.intp]:
+        """For even stretches between the outer knots, the piece that each starts in."""
+        starts = np.linspace(self.knots[0], self.knots[-1], 1024, False) if self.knots else []
+        return np.searchsorted(self.knots, starts)
+
 
 @dataclass(frozen=True)
 class Fibre:

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import expm
 
 from labfit.model.blocks import Factor, Filter
-from labfit.model.kernels.filters import TAPS, Bank, filter_columns
-from labfit.model.kernels.simd import padded
+from labfit.model.kernels.filters import BLOCK, MAIN, OWN, TAPS, Bank, filter_columns
+from labfit.model.kernels.simd import WIDTH, aligned, padded
 from labfit.model.signals import Array
 
 
@@ -68,16 +68,24 @@ def stages(block: Filter, cell: float, dtype: Any) -> Array:
 
 
 @lru_cache(maxsize=64)
-def bank(blocks: tuple[Filter, ...], cell: float, dtype: Any) -> Bank:
+def bank(blocks: tuple[Filter, ...], cell: float, dtype: Any, outputs: Any = MAIN) -> Bank:
+    """`outputs` are the blocks of the kernels' work that the filters write to."""
     tables = [stages(block, cell, dtype) for block in blocks]
-    whole = np.vstack(tables)
+    sizes = [len(t) and 4 * len(t) + int(t[:, 0].max()) + TAPS + BLOCK for t in tables]
+    whole, own = np.vstack(tables), np.cumsum([OWN, *sizes])
     return Bank(
         starts=np.cumsum([0, *map(len, tables)]),
         lags=whole[:, 0].astype(np.int64),
         coefficients=np.ascontiguousarray(whole[:, 1:], dtype),
-        history=np.array([int(table[:, 0].max(initial=0)) + TAPS - 1 for table in tables]),
         passes=np.array([block.dc_gain for block in blocks], dtype),
+        own=own,
+        inputs=np.where(sizes, own[1:] - BLOCK, outputs),
+        outputs=np.full(len(blocks), outputs),
     )
+
+
+def work_for(filters: Bank, *count: int) -> Array:
+    return aligned((*count, int(filters.own[-1]) * WIDTH), filters.coefficients.dtype)
 
 
 def filtered(block: Filter, cell: float, signal: Array, settled: bool = False) -> Array:
@@ -88,5 +96,6 @@ def filtered(block: Filter, cell: float, signal: Array, settled: bool = False) -
     if not (block and signal.size):
         return signal
     result = padded(signal, signal.dtype, copy=True)
-    filter_columns(bank((block,), cell, signal.dtype), result, settled)
+    filters = bank((block,), cell, signal.dtype)
+    filter_columns(filters, work_for(filters), result, settled)
     return result[:, : signal.shape[1]]

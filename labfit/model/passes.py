@@ -3,16 +3,16 @@
 import math
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from labfit.model.discrete import bank, filtered
-from labfit.model.kernels import first_order, general
+from labfit.model.discrete import bank, work_for
+from labfit.model.kernels import adjoint, first_order, general
 from labfit.model.kernels.feedback import BLOCK_CELLS, arms_of
-from labfit.model.kernels.filters import BLOCK, Bank
+from labfit.model.kernels.filters import BLOCK, Bank, filter_rows
 from labfit.model.kernels.neuron import KINDS
-from labfit.model.kernels.simd import WIDTH
+from labfit.model.kernels.simd import WIDTH, aligned
 from labfit.model.loop import LoopModel
 from labfit.model.signals import Array, Clock, Signals, on_steps, shared_out, with_steps
 
@@ -86,7 +86,7 @@ def circuit(
     pedestals[: len(model.pedestals)] = model.pedestals
     low, high = (model.reach.summed and model.reach.J) or (0, 0)
     filters = model.generator, model.feedback, model.driver, model.detector
-    return bank(filters, cell, dtype), general.Circuit(
+    return bank(filters, cell, dtype, general.OUTPUTS), general.Circuit(
         hold=hold,
         block=int(shifts.min(initial=BLOCK)),
         lead=int(shifts.max(initial=0)) + 2,
@@ -99,6 +99,7 @@ def circuit(
         offset=float(model.offset),
         limit=float(model.curve.limit),
         pieces=model.curve.pieces.astype(dtype),
+        guide=model.curve.guide,
         kind=KINDS.get(model.nonlinearity, general.IDENTITY),
         rest=float(model.rest.drive),
         fed_at_rest=float(model.rest.fed),
@@ -106,9 +107,26 @@ def circuit(
     )
 
 
-@lru_cache(maxsize=8)
-def _support(clock: Clock, delays: tuple[float, ...]) -> Any:
-    return clock.support(delays)
+class _Wiring(NamedTuple):
+    filters: Bank
+    circuit: general.Circuit
+    channels: Bank  # the filters of b and of each M_d
+    played: Array  # 1 where b and each M_d may act: (channels, cells)
+    gains: Array
+
+
+@lru_cache(maxsize=32)
+def _wiring(model: LoopModel, clock: Clock, steps: int, periodic: bool, dtype: Any) -> _Wiring:
+    cell, hold = clock.cell / model.substeps, clock.cells * model.substeps // steps
+    # Periodic weights leave their filter alike in every cycle, once it has settled.
+    settled = 1 + math.ceil(max(f.settling for f in model.channel_filters) / clock.period)
+    layers = min(settled, clock.cycles) if periodic else clock.cycles
+    return _Wiring(
+        *circuit(model, cell, hold, clock.cycles, layers, dtype),
+        channels=bank(tuple(model.channel_filters), cell, dtype),
+        played=np.vstack([np.ones(clock.cells), clock.support(model.delays)]).astype(dtype),
+        gains=np.reshape([fibre.gain for fibre in model.fibres], (-1, 1)),
+    )
 
 
 class GeneralPasses:
@@ -117,31 +135,19 @@ class GeneralPasses:
     def __init__(self, model: LoopModel, signals: Signals) -> None:
         self.model, self.signals, self.substeps = model, signals, model.substeps
         clock, dtype, arms = signals.clock, signals.J.dtype, len(model.delays)
-        self._cell, cells = clock.cell / model.substeps, clock.cells * model.substeps
-        # Periodic weights leave their filter alike in every cycle, once it has settled.
-        settled = 1 + math.ceil(max(f.settling for f in model.channel_filters) / clock.period)
-        layers = min(settled, clock.cycles) if signals.periodic else clock.cycles
+        self._wiring = wiring = _wiring(model, clock, len(signals.J), signals.periodic, dtype)
+        layers, cells = wiring.circuit.layers[-1] + 1, clock.cells * model.substeps
         self._used = slice(0 if signals.periodic else layers - len(signals.b), layers)
         rows: Array = np.zeros((layers, 1 + arms, clock.cells), dtype)  # b, then each M_d
         rows[self._used, 0] = with_steps(signals.b, clock.cells, 1)
-        rows[self._used, 1:] = with_steps(signals.M, clock.cells, 2) * _support(clock, model.delays)
-        rows = self._through_channels(with_steps(rows, cells, 2))
+        rows[self._used, 1:] = with_steps(signals.M, clock.cells, 2) * wiring.played[1:]
+        rows = with_steps(rows, cells, 2)
+        filter_rows(wiring.channels, work_for(wiring.channels), rows)
         self._b = np.ascontiguousarray(rows[:, 0, :, None])
         self._M = np.empty((layers, arms + len(model.fibres), cells, 1), dtype)
-        self._M[:, :arms, :, 0] = rows[:, 1:]
-        self._M[:, arms:] = np.reshape([fibre.gain for fibre in model.fibres], (-1, 1, 1))
-        hold = cells // len(signals.J)
-        self._bank, self._circuit = circuit(model, self._cell, hold, clock.cycles, layers, dtype)
-        self.lead, self.states = self._circuit.lead, 2 + (self._circuit.low < self._circuit.high)
+        self._M[:, :arms, :, 0], self._M[:, arms:, :, 0] = rows[:, 1:], wiring.gains
+        self.lead, self.states = wiring.circuit.lead, 2 + (wiring.circuit.low < wiring.circuit.high)
         self.phases: Array | float = 0.0  # added to the model's, for each example
-
-    def _through_channels(self, rows: Array) -> Array:
-        """In place, for (layers, channels, cells)."""
-        for k, block in enumerate(self.model.channel_filters):
-            if block:
-                line = filtered(block, self._cell, rows[:, k].reshape(-1, 1))
-                rows[:, k] = line.reshape(len(rows), -1)
-        return rows
 
     def _split(self, states: Array) -> tuple[Array, Array]:
         tiles, size = states.shape[1:]
@@ -152,50 +158,39 @@ class GeneralPasses:
         levels, (x, slopes) = np.ones((2, J.shape[2]), J.dtype), self._split(states)
         levels[0] = self.model.phase
         levels[0, : self.signals.batch] += self.phases
+        (filters, wired), shared = self._wiring[:2], (self._b, self._M, levels, *noise)
+        work = work_for(filters, len(x))
         if measured:  # what came before was not recorded
-            lone = self._circuit._replace(layers=self._circuit.layers[:1])
-            first, nowhere = np.ascontiguousarray(J[:1]), np.empty((1, 0, J.shape[2]), J.dtype)
-            rest = np.empty((len(x), self.lead + lone.hold, WIDTH), J.dtype)
-            general.forward(
-                self._bank,
-                lone,
-                first,
-                self._b,
-                self._M,
-                levels,
-                *noise,
-                rest,
-                False,
-                slopes,
-                nowhere,
-            )
+            lone, first = wired._replace(layers=wired.layers[:1]), np.ascontiguousarray(J[:1])
+            rest = np.empty((len(x), self.lead + wired.hold, WIDTH), J.dtype)
+            nowhere = np.empty((1, 0, J.shape[2]), J.dtype)
+            general.forward(filters, lone, work, first, *shared, rest, False, slopes, nowhere)
             x[:, : self.lead] = rest[:, : self.lead]
-        general.forward(
-            self._bank, self._circuit, J, self._b, self._M, levels, *noise, x, measured, slopes, out
-        )
+        general.forward(filters, wired, work, J, *shared, x, measured, slopes, out)
         if measured:
             steps, read, batch = out.shape
             cells = x[:, x.shape[1] - read * self._b.shape[1] :]
-            means = cells.reshape(len(x), read, steps, lone.hold, WIDTH).mean(3)
+            means = cells.reshape(len(x), read, steps, wired.hold, WIDTH).mean(3)
             out[:] = means.transpose(2, 1, 0, 3).reshape(steps, read, batch)
 
     def backward(
         self, states: Array, d_out: Array, truncation: int, d_J: Array
     ) -> tuple[Array, Array]:
-        signals, arms = self.signals, len(self.model.delays)
-        groups = min(states.shape[1], 4)
-        d_b, d_M = (np.zeros((groups, *a.shape[:-1]), d_J.dtype) for a in (self._b, self._M))
+        signals, (filters, wired, channels, played, _) = self.signals, self._wiring
+        groups, (layers, cells, _) = min(states.shape[1], 4), self._b.shape
+        sums = np.zeros((groups, layers, len(played), cells), d_J.dtype)
+        work = work_for(filters, groups)
+        asked = aligned((groups, adjoint.ring_rows(wired) * WIDTH), d_J.dtype)
         x, slopes = self._split(states)
-        general.backward(
-            self._bank, self._circuit, self._M, x, slopes, d_out, truncation, d_J, d_b, d_M
+        adjoint.backward(
+            filters, wired, work, asked, self._M, x, slopes, d_out, truncation, d_J, sums
         )
-        rows = np.concatenate([d_b.sum(0)[:, None], d_M.sum(0)[:, :arms]], axis=1)
-        rows = self._through_channels(rows[::-1, :, ::-1])[::-1, :, ::-1][self._used]
-        rows = shared_out(
-            rows.sum(0, keepdims=True) if signals.periodic else rows, signals.clock.cells, 2
-        )
-        d_M = rows[:, 1:] * _support(signals.clock, self.model.delays)
-        return shared_out(rows[:, 0], signals.b.shape[1], 1), shared_out(d_M, signals.M.shape[2], 2)
+        rows = sums.sum(0)
+        filter_rows(channels, work_for(channels), rows)
+        rows = rows.sum(0, keepdims=True) if signals.periodic else rows[::-1][self._used]
+        rows = shared_out(rows, signals.clock.cells, 2)[..., ::-1] * played
+        d_b = shared_out(rows[:, 0], signals.b.shape[1], 1)
+        return d_b, shared_out(rows[:, 1:], signals.M.shape[2], 2)
 
 
 def passes_for(

@@ -5,7 +5,7 @@ Arrays are (samples, records), in float64.
 
 import numpy as np
 
-from labfit.model.discrete import filtered
+from labfit.model.discrete import filtered, work_for
 from labfit.model.kernels.filters import BLOCK
 from labfit.model.kernels.general import forward_tile
 from labfit.model.kernels.simd import WIDTH, padded
@@ -75,9 +75,10 @@ def simulate(
         np.empty((0, 0)),
         np.empty(0, np.int64),
     )
+    work = work_for(bank)
     for column in range(0, batch, WIDTH):
         forward_tile(
-            bank, wired, column, J, b, M[None], levels, np.empty(0), seeds, x, measured is not None,
-            none, out,
+            bank, wired, work, column, J, b, M[None], levels, np.empty(0), seeds, x,
+            measured is not None, none, out,
         )  # fmt: skip
     return out[:, 0, :records]

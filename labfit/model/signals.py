@@ -81,9 +81,11 @@ def with_steps(values: Array, steps: int, axis: int) -> Array:
     given = values.shape[axis]
     if steps >= given:
         return values if steps == given else values.repeat(steps // given, axis)
-    means: Array = values.reshape(
-        *values.shape[:axis], steps, given // steps, *values.shape[axis + 1 :]
-    ).mean(axis + 1)
+    parts = values.reshape(*values.shape[:axis], steps, given // steps, *values.shape[axis + 1 :])
+    if axis == values.ndim - 1:  # NumPy's mean is ten times slower along a short last axis
+        weights = np.full(given // steps, steps / given, np.result_type(values, 1.0))
+        return np.asarray(parts.reshape(-1, len(weights)) @ weights).reshape(parts.shape[:-1])
+    means: Array = parts.mean(axis + 1)
     return means
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from labfit.model.kernels.first_order import NOISE_SIZE
+from labfit.model.kernels.neuron import NOISE_SIZE
 from labfit.model.kernels.simd import WIDTH, aligned, padded
 from labfit.model.loop import LoopModel
 from labfit.model.passes import passes_for

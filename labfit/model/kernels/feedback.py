@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from labfit.model.kernels.simd import WIDTH, add_totals, load, spread, store, total
+from labfit.model.kernels.simd import add_totals, row, set_row, spread, total, uint
 from labfit.model.kernels.threads import compiled
 from labfit.model.signals import Array
 
 Arms = tuple[int, Any, Array]
 BLOCK_CELLS = 64  # that are worked on together, and then stay in the first-level cache
-uint = np.uint64  # spares an index the test for being negative
 
 
 def arms_of(shifts: Array, cells: int, hold: int, dtype: Any) -> Arms:
@@ -33,19 +32,14 @@ def arms_of(shifts: Array, cells: int, hold: int, dtype: Any) -> Arms:
 
 
 @compiled
-def _row(rows: Array, row: int) -> Any:
-    return load(rows, row * WIDTH)
+def _add(rows: Array, at: int, value: Any) -> None:
+    set_row(rows, at, row(rows, at) + value)
 
 
 @compiled
-def _add(rows: Array, row: int, value: Any) -> None:
-    store(rows, row * WIDTH, _row(rows, row) + value)
-
-
-@compiled
-def _delayed(x: Array, row: int, before: Any, fraction: float) -> Any:
+def _delayed(x: Array, at: int, before: Any, fraction: float) -> Any:
     """x at a `fraction` of the way to the row `before`, and this row, for the next call."""
-    near = _row(x, row)
+    near = row(x, at)
     return near + fraction * (before - near) if fraction else near, near
 
 
@@ -75,15 +69,15 @@ def feed(
             for i in range(first, last):
                 if fine:
                     w0, w1, w2, w3 = _at(M, rows, i)
-                fed = _row(a, i - first) + w0 * _row(x, 1 + i - s0) + w1 * _row(x, 1 + i - s1)
-                fed += w2 * _row(x, 1 + i - s2)
-                store(a, (i - first) * WIDTH, fed + w3 * _row(x, 1 + i - s3))
+                fed = row(a, i - first) + w0 * row(x, 1 + i - s0) + w1 * row(x, 1 + i - s1)
+                fed += w2 * row(x, 1 + i - s2)
+                set_row(a, i - first, fed + w3 * row(x, 1 + i - s3))
             d += 4
             continue
         arm, shift, fraction = uint(table[d, 0]), table[d, 1], fractions[d]
         start, end = max(table[d, 2], first), min(table[d, 3], last)
         if start < end:
-            weight, before = M[arm, step], _row(x, start - shift)
+            weight, before = M[arm, step], row(x, start - shift)
             for i in range(start, end):
                 weight = M[arm, uint(i)] if fine else weight
                 delayed, before = _delayed(x, 1 + i - shift, before, fraction)
@@ -96,9 +90,9 @@ def _one_back(fine: bool, between: bool, fraction: float, rows: Any, arrays: Any
     arm, shift, step, start, end = rows
     M, d_M, error, x, sources = arrays
     weight, summed = M[arm, uint(step)], spread(0.0, x)
-    earlier, before = summed, _row(x, start - shift)
+    earlier, before = summed, row(x, start - shift)
     for i in range(start, end):
-        value = _row(error, i)
+        value = row(error, i)
         delayed, before = _delayed(
             x, 1 + i - shift, before, fraction if between else x.dtype.type(0)
         )
@@ -126,8 +120,8 @@ def _pair(fine: bool, one: Any, two: Any, j: int, arrays: Any) -> Any:
     M, _, error, x, sources = arrays
     if fine:
         w0, w1 = M[arm0, uint(j + shift0)], M[arm1, uint(j + shift1)]
-    e0, e1, source = _row(error, j + shift0), _row(error, j + shift1), _row(x, 1 + j)
-    store(sources, (1 + j) * WIDTH, _row(sources, 1 + j) + w0 * e0 + w1 * e1)
+    e0, e1, source = row(error, j + shift0), row(error, j + shift1), row(x, 1 + j)
+    set_row(sources, 1 + j, row(sources, 1 + j) + w0 * e0 + w1 * e1)
     return e0 * source, e1 * source
 
 

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from labfit.model.kernels.feedback import feed, feed_back, uint
-from labfit.model.kernels.neuron import respond_to
-from labfit.model.kernels.simd import WIDTH, load, prefetch, spread, store, total
+from labfit.model.kernels.feedback import feed, feed_back
+from labfit.model.kernels.neuron import NOISE_SIZE, respond_to
+from labfit.model.kernels.simd import WIDTH, load, prefetch, spread, store, total, uint
 from labfit.model.kernels.threads import compiled, threaded
 from labfit.model.signals import Array
 
-NOISE_SIZE = 1 << 18
 AHEAD = 64  # rows to fetch early, for states that outgrow the cache
 FLOOR = 1e-30  # keeps a decaying value out of the slow denormal range
 

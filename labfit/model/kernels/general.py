@@ -1,4 +1,4 @@
-"""The forward pass and the exact adjoint of any chain of blocks, for tiles of WIDTH examples.
+"""The forward pass of any chain of blocks, for tiles of WIDTH examples.
 
 A block of cells that is shorter than the shortest delay depends on the past alone, so it passes
 through one part of the loop after another. `x` has `lead` rows of history, and then the cycles.
@@ -9,16 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from labfit.model.kernels.feedback import uint
-from labfit.model.kernels.filters import BLOCK, Bank, filtered, new_memory
-from labfit.model.kernels.first_order import NOISE_SIZE
-from labfit.model.kernels.neuron import TANH, respond_to
-from labfit.model.kernels.simd import WIDTH, bounded, load, spread, store, total
-from labfit.model.kernels.threads import compiled, routine, threaded
+from labfit.model.kernels.filters import MAIN, SIDE, SPARE, Bank, fill, filtered, forget
+from labfit.model.kernels.neuron import NOISE_SIZE, respond_to, tanh
+from labfit.model.kernels.simd import (
+    WIDTH,
+    bounded,
+    load,
+    prefetch,
+    row,
+    set_row,
+    spread,
+    store,
+    uint,
+)
+from labfit.model.kernels.threads import compiled, entry, routine, threaded
 from labfit.model.signals import Array
 
 IDENTITY = -1
 GENERATOR, FEEDBACK, DRIVER, DETECTOR = (np.int64(k) for k in range(4))
+OUTPUTS = (MAIN, SIDE, MAIN, MAIN)
 
 
 class Circuit(NamedTuple):
@@ -36,20 +45,11 @@ class Circuit(NamedTuple):
     offset: float
     limit: float
     pieces: Array
+    guide: Any  # for even stretches from the first knot to the last, the piece at their start
     kind: int
     rest: float  # J before the first cycle
     fed_at_rest: float
     settled: bool  # instead, the signals have held their first values for ever
-
-
-@compiled
-def _bend(pieces: Array, s: Array, bend: Array, slope: Array, count: int) -> None:
-    starts = pieces[1:, 0].copy()
-    for i in range(count):
-        row = pieces[np.searchsorted(starts, s[i])]
-        t = s[i] - row[0]
-        bend[i] = ((row[1] * t + row[2]) * t + row[3]) * t + row[4]
-        slope[i] = (3 * row[1] * t + 2 * row[2]) * t + row[3]
 
 
 @compiled
@@ -60,9 +60,113 @@ def _signal(rows: Array, cell: int, column: Any) -> Any:
 
 
 @routine
+def hold_steps(
+    work: Array, into: Any, n: Any, steps: Array, place: Any, stride: Any, left: Any, hold: Any,
+    scale: float,
+) -> None:  # fmt: skip
+    """Fill `n` rows with steps of `hold` rows. Of the first, at `place`, so many are `left`."""
+    value = load(steps, place) * scale
+    for i in range(into, into + n):
+        if not left:
+            place, left = place + stride, hold
+            value = load(steps, place) * scale
+        set_row(work, i, value)
+        left -= 1
+
+
+@routine
+def sum_steps(
+    work: Array, n: Any, steps: Array, place: Any, stride: Any, left: Any, hold: Any, scale: float
+) -> None:
+    """The transpose, from the main block. A step that an earlier block began is added to."""
+    zero = spread(0.0, work)
+    summed = zero if left == hold else load(steps, place)
+    for i in range(MAIN, MAIN + n):
+        if not left:
+            store(steps, place, summed)
+            place, left, summed = place + stride, hold, zero
+        summed, left = summed + row(work, i) * scale, left - 1
+    store(steps, place, summed)
+
+
+@routine
+def _feed(
+    work: Array, into: Any, n: Any, x: Array, place: Any, weights: Array, first: Any, column: Any,
+    fraction: float, pedestal: float, arm: Any,
+) -> None:  # fmt: skip
+    stride, (so_far, moves) = x.shape[1], (into, 1) if arm else (0, 0)
+    before = load(x, place - stride)
+    for i in range(n):
+        near = load(x, place + i * stride)
+        light = near + pedestal + fraction * (before - near)
+        fed = row(work, so_far + i * moves) + light * _signal(weights, first + i, column)
+        set_row(work, into + i, fed)
+        before = near
+
+
+@routine
+def _limit(work: Array, at: Any, n: Any, low: float, high: float, slopes: Array, now: Any) -> None:
+    for i in range(n):
+        value = row(work, at + i)
+        within = bounded(value, low, high)
+        set_row(work, at + i, within)
+        if len(slopes) > 1:
+            excess = (value - within) * 1e15
+            set_row(slopes[1], now + i, 1.0 - bounded(excess * excess, 0.0, 1.0))
+
+
+@routine
+def _bend(work: Array, n: Any, pieces: Array, guide: Any, offset: float) -> None:
+    """The spline at the main block: its value goes in the side block, its slope in the spare."""
+    last, real = uint(len(pieces) - 1), work.dtype.type
+    start, end = pieces[0, 0], real(len(guide) - 1)
+    scale = real(len(guide)) / (pieces[last, 0] - start)
+    for i in range(n * WIDTH):
+        s = work[uint(MAIN * WIDTH + i)] + real(offset)
+        at = (s - start) * scale
+        at = at if at > 0 else real(0)  # as for a NaN
+        k = uint(guide[uint(np.int64(at if at < end else end))])
+        while k < last and s > pieces[k + uint(1), 0]:
+            k += uint(1)
+        t, cubic, square, linear = s - pieces[k, 0], pieces[k, 1], pieces[k, 2], pieces[k, 3]
+        work[uint(SIDE * WIDTH + i)] = ((cubic * t + square) * t + linear) * t + pieces[k, 4]
+        work[uint(SPARE * WIDTH + i)] = (real(3) * cubic * t + real(2) * square) * t + linear
+
+
+@routine
+def _curve(work: Array, n: Any, offset: float, limit: float, bent: bool) -> None:
+    """In place in the main block, with the slope in the spare one."""
+    inverse = spread(1 / (limit or 1), work)
+    for i in range(n):
+        a, slope = row(work, MAIN + i) + offset, spread(1.0, work)
+        if limit:
+            a = tanh(a * inverse)
+            a, slope = a * limit, slope - a * a
+        if bent:
+            a, slope = a + row(work, SIDE + i), slope + row(work, SPARE + i)
+        set_row(work, MAIN + i, a)
+        set_row(work, SPARE + i, slope)
+
+
+@routine
+def _modulate(
+    work: Array, into: Any, n: Any, kind: Any, phase: Any, power: Any, curved: bool, slopes: Array,
+    now: Any, x: Array, place: Any,
+) -> None:  # fmt: skip
+    for i in range(n):
+        f, slope = row(work, MAIN + i) + phase, spread(1.0, work)
+        if kind != IDENTITY:
+            f, slope = respond_to(f, kind)
+        set_row(work, into + i, f * power)
+        if len(slopes):
+            set_row(slopes, now + i, slope * (power * row(work, SPARE + i) if curved else power))
+            prefetch(x, place + i * WIDTH)  # this loop has time to spare for the memory
+
+
+@entry
 def forward_tile(
-    bank: Bank, circuit: Circuit, column: Any, J: Array, b: Array, M: Array, levels: Array,
-    noise: Array, seeds: Any, x: Array, measured: bool, slopes: Array, out: Array,
+    bank: Bank, circuit: Circuit, work: Array, column: Any, J: Array, b: Array, M: Array,
+    levels: Array, noise: Array, seeds: Any, x: Array, measured: bool, slopes: Array, out: Array,
 ) -> None:  # fmt: skip
     """The examples from `column` on. `levels` has each one's phase and power.
 
@@ -70,189 +174,77 @@ def forward_tile(
     example. So has `x`, or it is this tile's own. Unless it was `measured`, it is filled. `out`
     gets the model's x in any case.
     """
-    hold, block, lead, layers, shifts, fractions, pedestals = circuit[:7]
-    low, high, offset, limit, pieces, kind, rest, fed_at_rest, settled = circuit[7:]
-    steps, driven, batch = J.shape
-    cycles, cells, memory = len(layers), steps * hold, new_memory(bank)
-    work = np.zeros((4, BLOCK * WIDTH), x.dtype)
-    s, fed, bend, steep = work[0], work[1], work[2], work[3]
-    phase, power = load(levels, column), load(levels, batch + column)
+    hold, block, lead, layers, shifts, fractions, pedestals, low, high = circuit[:9]
+    offset, limit, pieces, guide, kind, rest, fed_at_rest, settled = circuit[9:]
+    (steps, driven, batch), inputs = J.shape, bank.inputs
+    drive, fed, summed = inputs[GENERATOR], inputs[FEEDBACK], inputs[DRIVER]
+    cycles, cells, bent, zero = len(layers), steps * hold, len(pieces) > 0, spread(0.0, x)
+    curved = bent or limit != 0
+    phase, power = load(levels, column) + (0.0 if curved else offset), load(levels, batch + column)
     stride, origin = x.shape[1], column if x.shape[1] > WIDTH else 0
-    zero, mean, inverse = spread(0.0, x), spread(1 / hold, x), spread(1 / (limit or 1), x)
-    summed = zero
+    forget(bank, work)
     # Cycle -1 is one cell, which the filters take for their rest.
     for cycle in range(-1, cycles):
-        layer, read = layers[max(cycle, 0)], cycle - cycles + out.shape[1]
-        bias = b[layer]
+        began, resting = max(cycle, 0), cycle < 0 and not settled
+        layer, read = layers[began], cycle - cycles + out.shape[1]
+        bias, arms = b[layer], len(shifts) if cycle >= 0 or (settled and measured) else 0
         for first in range(0, cells if cycle >= 0 else 1, block):
             n = min(block, cells - first) if cycle >= 0 else 1
-            count, now = n if cycle >= 0 else 0, max(cycle, 0) * cells + first
+            count, now = n if cycle >= 0 else 0, began * cells + first
             step, left = first // hold, hold - first % hold
-            for i in range(n):
-                value = zero
-                if cycle < driven:
-                    value += load(J, (step * driven + max(cycle, 0)) * batch + column)
-                store(s, i * WIDTH, value)
-                store(fed, i * WIDTH, zero)
-                step, left = (step, left - 1) if left > 1 else (step + 1, hold)
-            if cycle < 0 and not settled:
-                store(s, 0, rest)
-                store(fed, 0, fed_at_rest)
-            filtered(bank, GENERATOR, memory, s, count)
+            if cycle < driven and not resting:
+                place = (step * driven + began) * batch + column
+                hold_steps(work, drive, n, J, place, driven * batch, left, hold, 1.0)
+            else:
+                fill(work, drive, n, zero + (rest if resting else 0.0))
+            filtered(bank, GENERATOR, work, count)
 
-            for d in range(len(shifts) if cycle >= 0 or (settled and measured) else 0):
-                weights, place = M[layer, d], (lead + now - shifts[d]) * stride + origin
-                before, fraction, pedestal = load(x, place - stride), fractions[d], pedestals[d]
-                for i in range(n):
-                    near = load(x, place + i * stride)
-                    light = near + pedestal + fraction * (before - near)
-                    light *= _signal(weights, first + i, column)
-                    store(fed, i * WIDTH, load(fed, i * WIDTH) + light)
-                    before = near
-            filtered(bank, FEEDBACK, memory, fed, count)
+            if not arms:
+                fill(work, fed, n, zero + (fed_at_rest if resting else 0.0))
+            for d in range(arms):
+                place, weights = (lead + now - shifts[d]) * stride + origin, M[layer, d]
+                _feed(work, fed, n, x, place, weights, first, column, fractions[d], pedestals[d], d)
+            filtered(bank, FEEDBACK, work, count)
 
             for i in range(n):
-                value = load(s, i * WIDTH) + load(fed, i * WIDTH)
-                if cycle >= 0 or settled:
-                    value += _signal(bias, first + i, column)
-                if low < high:
-                    excess, value = value, bounded(value, low, high)
-                    excess = (excess - value) * 1e15
-                    if len(slopes) > 1:
-                        gate = 1.0 - bounded(excess * excess, 0.0, 1.0)
-                        store(slopes[1], (now + i) * WIDTH, gate)
-                store(s, i * WIDTH, value)
-            filtered(bank, DRIVER, memory, s, count)
+                value = row(work, MAIN + i) + row(work, SIDE + i)
+                value = value if resting else value + _signal(bias, first + i, column)
+                set_row(work, summed + i, value)
+            if low < high:
+                _limit(work, summed, n, low, high, slopes, now)
+            filtered(bank, DRIVER, work, count)
 
-            if len(pieces):
-                for i in range(n):
-                    store(fed, i * WIDTH, load(s, i * WIDTH) + offset)
-                _bend(pieces, fed, bend, steep, n * WIDTH)
-            for i in range(n):
-                a, slope = load(s, i * WIDTH) + offset, zero + 1.0
-                if limit:
-                    a, slope = respond_to(a * inverse, TANH)
-                    a *= limit
-                store(s, i * WIDTH, a + load(bend, i * WIDTH) + phase)
-                store(fed, i * WIDTH, (slope + load(steep, i * WIDTH)) * power)
-            for i in range(n):
-                f, slope = load(s, i * WIDTH), zero + 1.0
-                if kind != IDENTITY:
-                    f, slope = respond_to(f, kind)
-                store(s, i * WIDTH, f * power)
-                if len(slopes):
-                    store(slopes, (now + i) * WIDTH, slope * load(fed, i * WIDTH))
-            filtered(bank, DETECTOR, memory, s, count)
+            if bent:
+                _bend(work, n, pieces, guide, offset)
+            if curved:
+                _curve(work, n, offset, limit, bent)
+            place = (lead + now) * stride + origin
+            _modulate(work, inputs[DETECTOR], n, kind, phase, power, curved, slopes, now, x, place)
+            filtered(bank, DETECTOR, work, count)
 
             if cycle < 0:
                 for i in range(0 if measured else lead):
-                    store(x, i * stride + origin, load(s, 0))
+                    store(x, i * stride + origin, row(work, MAIN))
                 continue
-            step, left = first // hold, hold - first % hold
-            for i in range(n):
-                value = load(s, i * WIDTH)
+            seed = seeds[cycle] + first * WIDTH if len(noise) else 0
+            for i in range(0 if measured else n):
+                value = row(work, MAIN + i)
                 if len(noise):
-                    value += load(noise, (seeds[cycle] + (first + i) * WIDTH) & (NOISE_SIZE - 1))
-                if not measured:
-                    store(x, (lead + now + i) * stride + origin, value)
-                summed, left = summed + value, left - 1
-                if not left:
-                    if read >= 0:
-                        store(out, (step * out.shape[1] + read) * batch + column, summed * mean)
-                    step, left, summed = step + 1, hold, zero
-
-
-@routine
-def _backward_tile(
-    bank: Bank, circuit: Circuit, column: Any, M: Array, x: Array, slopes: Array, d_out: Array,
-    truncation: int, d_J: Array, d_b: Array, d_M: Array,
-) -> None:  # fmt: skip
-    """A block's rows run backwards in time, which makes each filter its own adjoint."""
-    hold, block, lead, layers, shifts, fractions, pedestals = circuit[:7]
-    steps, driven, batch = d_J.shape
-    cycles, cells, memory = len(layers), steps * hold, new_memory(bank)
-    size = 1 << int(np.ceil(np.log2(lead + BLOCK)))
-    asked, wrap = np.zeros(size * WIDTH, x.dtype), size - 1  # what later cells ask of x: a ring
-    work = np.zeros((2, BLOCK * WIDTH), x.dtype)
-    error, driving = work[0], work[1]
-    zero, mean = spread(0.0, x), spread(1 / hold, x)
-    summed = zero
-    for cycle in range(cycles - 1, -1, -1):
-        layer, read = layers[cycle], cycle - cycles + d_out.shape[1]
-        if truncation and (cycles - 1 - cycle) % truncation == 0:
-            asked[:] = 0
-            memory = new_memory(bank)
-        for last in range(cells - 1, -1, -block):
-            n, now = min(block, last + 1), cycle * cells + last
-            step, left = last // hold, last % hold + 1
-            for i in range(n):
-                place = ((now - i) & wrap) * WIDTH
-                value = load(asked, place)
-                store(asked, place, zero)
-                if read >= 0:
-                    value += mean * load(d_out, (step * d_out.shape[1] + read) * batch + column)
-                store(error, i * WIDTH, value)
-                step, left = (step, left - 1) if left > 1 else (step - 1, hold)
-            filtered(bank, DETECTOR, memory, error, n)
-            for i in range(n):
-                store(error, i * WIDTH, load(error, i * WIDTH) * load(slopes, (now - i) * WIDTH))
-            filtered(bank, DRIVER, memory, error, n)
-            for i in range(n):
-                value = load(error, i * WIDTH)
-                if len(slopes) > 1:
-                    value *= load(slopes[1], (now - i) * WIDTH)
-                    store(error, i * WIDTH, value)
-                store(driving, i * WIDTH, value)
-                d_b[layer, uint(last - i)] += total(value)
-
-            filtered(bank, GENERATOR, memory, driving, n)
-            step, left = last // hold, last % hold + 1
-            for i in range(n):
-                value = load(driving, i * WIDTH)
-                summed, left = summed + value, left - 1
-                if not left:
-                    if cycle < driven:
-                        store(d_J, (step * driven + cycle) * batch + column, summed)
-                    step, left, summed = step - 1, hold, zero
-
-            filtered(bank, FEEDBACK, memory, error, n)
-            for d in range(len(shifts)):
-                weights, d_weights, source = M[layer, d], d_M[layer, d], now - shifts[d]
-                near, carried = load(x, (lead + source) * WIDTH), zero
-                fraction, pedestal = fractions[d], pedestals[d]
-                for i in range(n):
-                    value, before = load(error, i * WIDTH), load(x, (lead + source - i - 1) * WIDTH)
-                    light = near + pedestal + fraction * (before - near)
-                    d_weights[uint(last - i)] += total(value * light)
-                    value *= weights[uint(last - i), 0]
-                    place = ((source - i) & wrap) * WIDTH
-                    store(asked, place, load(asked, place) + carried + (value - fraction * value))
-                    near, carried = before, fraction * value
-                place = ((source - n) & wrap) * WIDTH
-                store(asked, place, load(asked, place) + carried)
+                    value += load(noise, (seed + i * WIDTH) & (NOISE_SIZE - 1))
+                    set_row(work, MAIN + i, value)
+                store(x, place + i * stride, value)
+            if read >= 0:
+                place = (step * out.shape[1] + read) * batch + column
+                sum_steps(work, n, out, place, out.shape[1] * batch, left, hold, 1 / hold)
 
 
 @threaded
 def forward(
-    bank: Bank, circuit: Circuit, J: Array, b: Array, M: Array, levels: Array, noise: Array,
-    seeds: Any, x: Array, measured: bool, slopes: Array, out: Array,
+    bank: Bank, circuit: Circuit, work: Array, J: Array, b: Array, M: Array, levels: Array,
+    noise: Array, seeds: Any, x: Array, measured: bool, slopes: Array, out: Array,
 ) -> None:  # fmt: skip
     for k in prange(len(x)):
-        column = np.int64(k) * WIDTH
         forward_tile(
-            bank, circuit, column, J, b, M, levels, noise, seeds[k], x[k], measured, slopes[k], out
-        )
-
-
-@threaded
-def backward(
-    bank: Bank, circuit: Circuit, M: Array, x: Array, slopes: Array, d_out: Array, truncation: int,
-    d_J: Array, d_b: Array, d_M: Array,
-) -> None:  # fmt: skip
-    """Each group of tiles adds to its own `d_b` and `d_M`."""
-    for group in prange(len(d_M)):
-        for k in range(group * len(x) // len(d_M), (group + 1) * len(x) // len(d_M)):
-            column, own_b, own_M = np.int64(k) * WIDTH, d_b[group], d_M[group]
-            _backward_tile(
-                bank, circuit, column, M, x[k], slopes[k], d_out, truncation, d_J, own_b, own_M
-            )
+            bank, circuit, work[k], np.int64(k) * WIDTH, J, b, M, levels, noise, seeds[k], x[k],
+            measured, slopes[k], out,
+        )  # fmt: skip

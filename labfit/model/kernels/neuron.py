@@ -14,6 +14,7 @@ from labfit.model.signals import Array, Nonlinearity
 KINDS = {name: number for number, name in enumerate(get_args(Nonlinearity))}
 SIN2, TANH = KINDS["sin2"], KINDS["tanh"]
 ROWS = 8
+NOISE_SIZE = 1 << 18  # values in the table that a solution reads its noise from
 
 
 def _coefficients(function: Any, terms: int) -> tuple[float, ...]:
@@ -44,21 +45,36 @@ def _sine_cosine(a: Any) -> Any:
     return evaluate
 
 
+def tanh(a: Any) -> Any:
+    raise NotImplementedError("only compiled code calls this")
+
+
+def _tanh(a: Any) -> Any:
+    doublings, flat = (2, 9.0) if a.dtype == types.float32 else (4, 20.0)
+    part = 0.5**doublings
+
+    def evaluate(a: Any) -> Any:
+        """A Padé fraction for a part of the argument, and then the doubling formula."""
+        z = bounded(a, -flat, flat) * part
+        square = z * z
+        top = z * (1.0 + square * (1 / 9 + square * (1 / 945)))
+        bottom = 1.0 + square * (4 / 9 + square * (1 / 63))
+        for _ in range(doublings):
+            top, bottom = (top + top) * bottom, top * top + bottom * bottom
+        return top / bottom
+
+    return evaluate
+
+
 overload(sine_cosine)(_sine_cosine)
+overload(tanh)(_tanh)
 
 
 @compiled
 def respond_to(a: Any, kind: int) -> Any:
     """f(a) and f'(a)."""
     if kind == TANH:
-        # A Padé fraction for tanh(a/16), then the doubling formula four times.
-        z = bounded(a, -20.0, 20.0) * (1 / 16)
-        square = z * z
-        top = z * (1.0 + square * (1 / 9 + square * (1 / 945)))
-        bottom = 1.0 + square * (4 / 9 + square * (1 / 63))
-        for _ in range(4):
-            top, bottom = 2.0 * top * bottom, top * top + bottom * bottom
-        value = top / bottom
+        value = tanh(a)
         return value, 1.0 - value * value
     sine, cosine = sine_cosine(a)
     if kind == SIN2:

@@ -20,6 +20,7 @@ from labfit.model.signals import Array
 
 WIDTH = 16
 INT = ir.IntType(32)
+uint = np.uint64  # spares an index the test for being negative
 
 
 def padded(values: Array, dtype: Any, copy: bool = False) -> Array:
@@ -86,9 +87,10 @@ class _Emitter:
         first = self.builder.insert_element(self.vector(None), scalar, INT(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(INT, WIDTH)(None))
 
-    def address(self, array: Any, index: Any) -> Any:
+    def address(self, array: Any, index: Any, unit: int = 1) -> Any:
         data = self.context.make_array(array[1])(self.context, self.builder, array[0]).data
-        return self.builder.bitcast(self.builder.gep(data, [index[0]]), self.vector.as_pointer())
+        place = self.builder.gep(data, [self.builder.mul(index[0], index[0].type(unit))])
+        return self.builder.bitcast(place, self.vector.as_pointer())
 
     def call(self, name: str, result: Any, *values: Any) -> Any:
         kind = ir.FunctionType(result, [value.type for value in values])
@@ -110,6 +112,18 @@ def load(emit: _Emitter, array: Any, index: Any) -> Any:
 @_primitive(lambda *_: types.void)
 def store(emit: _Emitter, array: Any, index: Any, value: Any) -> Any:
     emit.builder.store(emit.spread(value), emit.address(array, index), align=4)
+    return emit.context.get_dummy_value()
+
+
+@_primitive(_like)
+def row(emit: _Emitter, array: Any, index: Any) -> Any:
+    """The same, for an index in rows of WIDTH values."""
+    return emit.builder.load(emit.address(array, index, WIDTH), align=4)
+
+
+@_primitive(lambda *_: types.void)
+def set_row(emit: _Emitter, array: Any, index: Any, value: Any) -> Any:
+    emit.builder.store(emit.spread(value), emit.address(array, index, WIDTH), align=4)
     return emit.context.get_dummy_value()
 
 

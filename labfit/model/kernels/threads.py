@@ -55,20 +55,23 @@ class _Pool:
 
 
 _POOL = _Pool()
+EXACT: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
     """For use inside kernels."""
-    options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
-    return cast(
-        Function, numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
-    )
+    return cast(Function, numba.njit(function, forceinline=True, **EXACT, **INNER))
 
 
 def routine(function: Function) -> Function:
-    """Too large to inline into kernels, and callable from Python too. Cached on disk."""
-    options = {"error_model": "numpy", "fastmath": {"contract"}}
-    return cast(Function, numba.njit(function, nogil=True, cache=True, **options))
+    """Too large to inline. It may not allocate, which spares it the counting of references."""
+    return cast(Function, numba.njit(function, _nrt=False, **EXACT, **INNER))
+
+
+def entry(function: Function) -> Function:
+    """A routine that Python calls too. Cached on disk."""
+    return cast(Function, numba.njit(function, _nrt=False, nogil=True, cache=True, **EXACT))
 
 
 def threaded(function: Function) -> Function:
