@@ -21,8 +21,8 @@ from labfit.settings import Amps, Settings, Volts, refuse_unused
 Swept = Literal["gain", "laser", "bias", "J"]
 UNITS = {"gain": "", "laser": "A", "bias": "V", "J": "V"}
 GAIN, HELD_GAIN = -2.2, -1.5  # negative feedback oscillates, and then doubles its period
-TRIPS, LONG_TRIPS, PUSH = 50, 150, 5  # round trips: to settle, to settle near the edge, to push
-STEPS, SLOW_STEPS, MOST_SHOTS, HALVINGS, HOST_TRIPS = 81, 13, 13, 4, 26
+TRIPS, LONG_TRIPS, PUSH = 50, 400, 5  # round trips: to settle, to settle near the edge, to push
+STEPS, SLOW_STEPS, MOST_SHOTS, HALVINGS, HOST_TRIPS = 81, 13, 13, 5, 26
 BINS, KEPT = 120, 2000
 # At the edge of stability a swing in the sine dies as sqrt(3 / round trips), or sqrt(2 / ...) if
 # it is sinusoidal. Judging by that takes the bias out of a measurement of finite length.
@@ -100,7 +100,9 @@ def bifurcation(probe: Probe, settings: BifurcationSettings) -> Iterator[Finding
             probe.bench.control.emit(Progress("Sweeping", len(states), len(values)))
             yield _findings(against, values, states, math.nan)
         if (index := _first_unstable(states)) is not None:
-            stable, unstable = values[index - 1 : index + 1]
+            # A short wait sees an oscillation late and a latch early, so the search is wider.
+            ends = [index - 1 - len(values) // 20, index + 1]
+            stable, unstable = values.take(ends, mode="clip")
             for _ in range(HALVINGS):
                 middle = (stable + unstable) / 2
                 grew = settle(np.array([middle]), LONG_TRIPS)[0].excess > 1
@@ -138,10 +140,17 @@ def _plan(
     else:
         ends = 0, gain
 
+    swings = gain * math.cos(modulator.phase) < 0 or not (
+        modulator.holds_offset and modulator.passes_dc
+    )
+    noise = np.random.default_rng(0).uniform(-0.7, 0.7, delay).repeat(round(3 * probe.pace))
+
     def settle(values: Array, trips: int) -> list[State]:
         trips = min(trips, probe.most // (2 * delay * len(values)) - PUSH)
         J = np.zeros((len(values), 2, (trips + PUSH) * delay))
         J[..., : PUSH * delay] = np.array([[0.5], [-0.5]]) * modulator.v_pi
+        if swings:  # whichever mode grows first must be among those that are pushed
+            J[..., : PUSH * delay] = np.resize(noise, PUSH * delay) * modulator.v_pi
         gains = values if against == "gain" else np.full(len(values), gain)
         if against == "J":
             J += values[:, None, None]
@@ -152,10 +161,10 @@ def _plan(
         take = probe.play(J.ravel().clip(low, high), arms, dark=against == "laser")
         late = take.seen().reshape(J.shape)[..., -(trips // 4) * delay : -delay // 4]
         x = (late.reshape(len(values), -1) - modulator.middle) / modulator.amplitude
-        noise = 3 * (modulator.misfit / modulator.amplitude) ** 2
+        floor = 3 * (modulator.misfit / modulator.amplitude) ** 2
         # Near its edge the loop's gain is about 1, so there x turns the sine by this much.
         turn = np.maximum(np.abs(gains), 1) if against == "laser" else np.ones(len(values))
-        edges = EDGE / (0.87 * trips) / turn**2 + noise
+        edges = EDGE / (0.87 * trips) / turn**2 + floor
         rng = np.random.default_rng(0)
         return [State(rng.choice(y, KEPT), y.var() / e) for y, e in zip(x, edges, strict=True)]
 

@@ -28,6 +28,10 @@ def survey(probe: Probe) -> Modulator:
             for delay in loop.delays if loop.feedback == "fixed" else ():
                 modulator = with_fibre(probe, shot, modulator, delay, np.arange(-2.4, 2.5, 0.4))
         modulator = modulator.fitted(shot)
+        # A slight droop can stand in for a phase, so it must earn its place.
+        if 0 < modulator.droop < 0.005:
+            steady = replace(modulator, droop=0).fitted(shot)
+            modulator = steady if steady.misfit < 1.05 * modulator.misfit else modulator
         probe.v_pi = modulator.v_pi
         probe.share = 1 if probe.rig.v_pi < STRONG * modulator.v_pi else 0.5
     assert modulator

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from scipy.optimize import least_squares
 from scipy.signal import correlate, lfilter
 
@@ -23,6 +24,7 @@ CELLS = 12_000  # in a shot
 GLIDE = 12  # cells from one random level to the next
 EARLY, LATE = 12, 28  # the filter's taps before and after its peak
 TAILS = np.array([12, 40, 130, 400])  # time constants of what lies beyond those taps
+PASSBAND = 0.04  # cycles a cell: half the loop's corner
 SWING = 1.25  # half-wave voltages each way
 
 
@@ -82,6 +84,13 @@ def _regress(basis: Array, seen: Array) -> tuple[Array, Array]:
     gram = basis.T @ basis + 1e-8 * len(basis) * np.eye(basis.shape[1])
     weights = np.linalg.solve(gram, basis.T @ seen)
     return weights, seen - basis @ weights
+
+
+def _response(weights: Array, cycles: Array) -> NDArray[np.complex128]:
+    """Of the filter that has these weights for `_basis`, at so many cycles a cell."""
+    turns = np.exp(-2j * np.pi * cycles)[:, None]
+    taps, tails = turns ** np.arange(LATE, -EARLY - 1, -1), 1 / (TAILS + (1 - TAILS) * turns)
+    return np.asarray(np.hstack([taps, tails]) @ weights)
 
 
 def _blurred(values: Array, blur: float) -> Array:
@@ -156,6 +165,7 @@ class Modulator:
         def model(p: Sequence[float]) -> Modulator:
             slope, squeeze, droop, blur = fixed if only_fibres else p[-4:]
             fibres = tuple(Fibre(*p[1 + 3 * k : 4 + 3 * k]) for k in range(len(self.fibres)))
+            droop *= bool(self.droop)  # a driver that was found DC-coupled stays so
             return Modulator(slope, p[0], squeeze, droop, blur, fibres, self.middle)
 
         def residual(p: Sequence[float]) -> Array:
@@ -180,12 +190,16 @@ class Modulator:
         best = least_squares(residual, start, bounds=(low, high), **options).x
         return model(best.tolist())._with_filter(shot)
 
+    def gains(self, cycles: Array) -> Array:
+        """The magnitude of the response to small signals at quadrature, in volts a volt."""
+        turns = np.exp(-2j * np.pi * cycles)
+        coupling = (1 - turns) / (1 - turns + self.droop * (1 + turns) / 2) if self.droop else 1
+        return np.asarray(self.slope * np.abs(coupling * _response(self.filter, cycles)))
+
     def _with_filter(self, shot: Sweep) -> Self:
         basis = _basis(np.sin(self.angle(shot)), shot.body)
         weights, residual = _regress(basis, shot.seen[shot.body])
-        turns = np.exp(-1j * np.linspace(0, 0.25, 26))[:, None]  # up to half the loop's corner
-        taps, tails = turns ** np.arange(LATE, -EARLY - 1, -1), 1 / (TAILS + (1 - TAILS) * turns)
-        gains = np.hstack([taps, tails]) @ weights[:-1]
+        gains = _response(weights[:-1], np.linspace(0, PASSBAND, 26))
         passes_dc = bool(abs(gains[0]) > 0.5 * np.abs(gains).max())
         gain = gains[0 if passes_dc else np.abs(gains).argmax()]
         sign = math.copysign(1, gain.real)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from labfit.errors import LabFitError
 from labfit.events import Progress
 from labfit.measurements.curve import go_to_quadrature, set_points_kept
 from labfit.measurements.feedback import survey
-from labfit.measurements.modulator import Modulator, width, wrapped
+from labfit.measurements.modulator import PASSBAND, Modulator, width, wrapped
 from labfit.measurements.probe import Probe, Take
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
@@ -22,7 +23,12 @@ Complex = NDArray[np.complex128]
 
 HIGHEST = 0.4  # of the slower of the two sample rates
 SAMPLES, MOST_SHOTS = 2_000_000, 14  # to average over, by default
+SETTLING_TRIPS = 12  # of a fixed loop
 STABLE_GAIN = 0.5  # a fixed loop is held where its gain is no more than this
+UNSTEADY = (
+    "The loop does not keep still, so it has no small-signal response. Lower its gain with the "
+    "laser's current or an attenuator, or unplug the fibre."
+)
 
 
 class ResponseSettings(Settings):
@@ -54,7 +60,10 @@ def check(probe: Probe, settings: ResponseSettings) -> None:
 
 def response(probe: Probe, settings: ResponseSettings) -> Iterator[Findings]:
     period = _period(probe, settings)
-    periods = max(probe.room // period, 3)
+    loop = probe.rig.loop
+    trip = round(max(loop.delays) * probe.rate) if loop.feedback == "fixed" else 0
+    unsettled = 1 + SETTLING_TRIPS * trip // period
+    periods = max(probe.room // period, unsettled + 2)
     shots = settings.shots or min(math.ceil(SAMPLES / (period * periods)), MOST_SHOTS)
     # Odd harmonics only, so that distortion of even order falls between the tones.
     odd = np.geomspace(1, HIGHEST * period - 2, settings.tones) // 2 * 2 + 1
@@ -64,12 +73,16 @@ def response(probe: Probe, settings: ResponseSettings) -> Iterator[Findings]:
         if not modulator.holds_offset and abs(math.cos(modulator.phase)) < 0.7:
             modulator = _off_the_crest(probe, modulator)
         rms = settings.amplitude / modulator.slope
-        offset, slope = _operating_point(probe, modulator, room=4 * rms)
+        offset, slope, side = _operating_point(probe, modulator, room=4 * rms)
         rows: list[Complex] = []
         for number in range(shots):
             spectrum, wave = _multisine(period, tones, rms, rng)
-            take = probe.play(offset + np.tile(wave, periods))
-            rows += _aligned(_spectra(take, period, tones) / spectrum, tones / period, rows)
+            J = offset + np.tile(wave, periods)
+            # A fibre may have latched the loop on the other side.
+            J[: 3 * trip] = np.clip(offset + side * modulator.v_pi / 3, *probe.reach())
+            take = probe.play(J)
+            spectra = _spectra(take, period, tones)[unsettled:]
+            rows += _aligned(spectra / spectrum, tones / period, rows)
             usable = tones / period < HIGHEST / (take.trace.step * probe.rate)
             probe.bench.control.emit(Progress("Playing multisines", number + 1, shots))
             yield _findings(
@@ -88,23 +101,25 @@ def _off_the_crest(probe: Probe, modulator: Modulator) -> Modulator:
     return modulator
 
 
-def _operating_point(probe: Probe, modulator: Modulator, room: float) -> tuple[float, float]:
-    """The offset on J for the steepest stable point in reach, and its slope, at most 1."""
+def _operating_point(probe: Probe, modulator: Modulator, room: float) -> tuple[float, float, float]:
+    """The offset on J for the steepest stable point in reach, with its cosine and sine."""
     low, high = probe.reach()
     if min(-low, high) < room:
         raise LabFitError("That amplitude is more than channel J can play. Lower it.")
     gain = modulator.amplitude * sum(fibre.gain for fibre in modulator.fibres)
     if not modulator.holds_offset:
-        return 0, 1 if gain else math.cos(modulator.phase)
+        if abs(gain * math.cos(modulator.phase)) > 0.9:
+            raise LabFitError(UNSTEADY)
+        return 0, math.cos(modulator.phase), 0
     angles = np.linspace(-2 * np.pi, 2 * np.pi, 2001)
     turn = modulator.volts_for(angles - modulator.phase)
-    offsets = turn - gain * np.sin(angles) / modulator.slope
+    offsets = turn - modulator.passes_dc * gain * np.sin(angles) / modulator.slope
     slopes = np.cos(angles) / (1 + modulator.squeeze * (modulator.slope * turn) ** 2) ** 1.5
     # A loop of gain above 1 has a single state only where its feedback is negative.
     stable = (abs(gain) < STABLE_GAIN) | (np.abs(gain * slopes + STABLE_GAIN / 2) < STABLE_GAIN / 2)
     reached = (low + room <= offsets) & (offsets <= high - room)
     best = np.argmax(reached * (1 + stable * np.abs(slopes)) - 0.02 * np.abs(offsets / turn.max()))
-    return float(offsets[best]), float(slopes[best])
+    return float(offsets[best]), float(slopes[best]), math.sin(angles[best])
 
 
 def _multisine(
@@ -119,9 +134,9 @@ def _multisine(
 
 
 def _spectra(take: Take, period: int, tones: NDArray[np.int_]) -> Complex:
-    """Each tone in each period but the first, from the oscilloscope's own points."""
+    """Each tone in each period, from the oscilloscope's own points."""
     records = np.array(
-        [take.raw(first, period) for first in range(period, len(take.J[take.body]), period)]
+        [take.raw(first, period) for first in range(0, len(take.J[take.body]), period)]
     )
     points, cycles = records.shape[1], take.trace.step / (take.cell * period)
     transform = CZT(points, tones[-1] + 1, np.exp(-2j * np.pi * cycles))
@@ -146,11 +161,13 @@ def _findings(
     remarks = []
     if modulator.fibres:
         gain = _opened(gain, modulator, cycles, width(probe))
-        remarks.append(
-            "The fibre cannot be switched off, so its feedback was measured and removed."
-        )
-        if coherence.max() < 0.9 or not modulator.holds_offset:
-            remarks.append("The loop did not keep still. Lower its gain, and measure again.")
+        remarks.append("The fibre's feedback cannot be switched off, so it was calculated out.")
+        # So near a crest, a little drift changes the slope a lot. The large sweep gives the scale.
+        band = cycles * width(probe) < max(PASSBAND / 2, cycles[0] * width(probe) * 2)
+        ratio = np.median(np.abs(gain[band]) / modulator.gains(cycles[band] * width(probe)))
+        if np.median(coherence[band]) < 0.9 or not 0.5 < ratio / abs(slope) < 2:
+            raise LabFitError(UNSTEADY)
+        slope = math.copysign(ratio, slope)
     magnitude = np.abs(gain / slope)
     clear = coherence * len(rows) > 30 * (1 - coherence)  # the phase is known to 0.13 rad
     peak = int(np.argmax(magnitude * clear))
@@ -167,14 +184,17 @@ def _findings(
 
 
 def _opened(gain: Complex, modulator: Modulator, cycles: Array, cell: int) -> Complex:
-    """The response without the fibres, whose delay is trimmed until it leaves no ripple."""
+    """The response without the fibres, whose delay and gain are trimmed to leave no ripple."""
 
-    def without(shift: float) -> Complex:
-        turns = (g * np.exp(-2j * np.pi * cycles * (lag * cell + shift)) for g, lag, _ in fibres)
-        return np.asarray(gain / (1 + gain * sum(turns) / modulator.slope))
+    def without(trim: tuple[float, float]) -> Complex:
+        late = (g * np.exp(-2j * np.pi * cycles * cell * (lag + trim[0])) for g, lag, _ in fibres)
+        return np.asarray(gain / (1 + trim[1] * gain * sum(late) / modulator.slope))
 
-    fibres, trials = modulator.fibres, np.linspace(-2, 2, 81) * cell
-    return min(map(without, trials), key=lambda each: np.abs(np.diff(np.abs(each), 2)).sum())
+    def ripple(each: Complex) -> float:
+        return float(np.abs(np.diff(np.abs(each), 2)).sum() / np.abs(each).sum())
+
+    fibres, trims = modulator.fibres, product(np.linspace(-2, 2, 41), np.linspace(0.85, 1.15, 13))
+    return min(map(without, trims), key=ripple)
 
 
 def _corner(frequency: Array, magnitude: Array) -> float:
