@@ -9,13 +9,14 @@ import numpy as np
 from labfit.events import Progress
 from labfit.model.signals import Array
 from labfit.rig.bench import Bench
+from labfit.rig.errors import RigError
 from labfit.rig.frames import PROBE_LEVELS
 from labfit.rig.limits import Waveform
 from labfit.rig.protocols import Trace
 from labfit.shots.player import next_code
 from labfit.shots.ports import Ports
 
-BODY_LEVELS = 450
+BODY_LEVELS, FEWEST_LEVELS = 450, 150  # as usual, and in a small memory
 MOST_SKEW = 12  # response times between J and another channel
 STRIDE = 0.4  # rms of a step over J's whole range, in Vπ
 
@@ -41,7 +42,13 @@ class Experiment:
         # What fibres bring back in the first round trip was not recorded.
         self.unknown = math.ceil(1.1 * longest / self.cell) * (loop.feedback == "fixed")
         self.opening = self.unknown + (4 + PROBE_LEVELS) * self.hold
-        self.samples = self.opening + BODY_LEVELS * self.hold + self.lags // 2
+        around = self.opening + self.lags // 2
+        self.samples = min(around + BODY_LEVELS * self.hold, bench.capacity)
+        if self.samples < (least := around + FEWEST_LEVELS * self.hold):
+            raise RigError(
+                f"Measuring this loop takes shots of {least:,} samples, but the instruments hold "
+                f"{bench.capacity:,}. Lower loop.sample_rate, so that a shot lasts longer."
+            )
         self._expected = 2 * len(bench.settings.channels) + 4 + 4 * bool(bench.settings.bias)
 
     def count(self) -> None:

@@ -1,6 +1,7 @@
 """Testing a twin on fresh frames, played as training plays them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,7 +35,8 @@ def random_signals(player: Player, scale: float) -> Signals:
     largest = np.minimum(twin.max_weights or (), 2.5 / math.sqrt(max(len(delays), 1)))
     least = np.clip(HEADROOM * player.transfer.reaches(player.ports)[:, 0], -largest, 0)
     M = scale * rng.uniform(least[:, None], largest[:, None], (CYCLES - 1, len(delays), nodes))
-    return Signals(Clock(1 / loop.sample_rate, nodes * node, CYCLES), delays, J, b, M)
+    signals = Signals(Clock(1 / loop.sample_rate, nodes * node, CYCLES), delays, J, b, M)
+    return replace(signals, J=J[..., : player.room(signals)])
 
 
 def play_silence(player: Player) -> Shot:

@@ -62,10 +62,9 @@ def test_a_rig_in_use_is_locked_and_a_killed_host_is_cleared_up(host):
     assert server.outputs_on() == []
 
 
-def test_the_next_connection_reports_what_a_killed_host_left_on(host):
-    (server, process), events = host, []
-    process.kill()
-    process.wait()
+def test_the_next_connection_reports_what_was_left_on(serve):
+    server, events = serve(), []
+    server.laser.switches["lason"] = 1
     with connect(server.rig, Nominal(), Control([events.append])):
         assert any(
             isinstance(e, Notice) and "Left on" in e.text and "laser" in e.text for e in events

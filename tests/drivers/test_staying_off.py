@@ -1,17 +1,23 @@
 """What someone else turned off, or a protection, is never turned on again by LabFit alone."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 import labfit
-from labfit.events import Control
+from labfit.events import Control, Notice
 from labfit.rig import connect as connecting
 from labfit.rig.conformance import conform
 from labfit.rig.connect import connect
-from labfit.rig.errors import RigError
+from labfit.rig.errors import RigError, SafetyStop
 from labfit.rig.settings import Nominal
+from labfit_calibration.check import check
+from labfit_calibration.store import obtain
+from labfit_calibration.tracking import TrackedRig
+from labfit_calibration.validation import random_signals
 
+ONE_ARM = Nominal(delays=(2e-6,))
 PRESSES = {
     "laser": lambda s: s.laser.switches.update(lason=0),
     "laser power": lambda s: s.inject("power-cycle", "laser"),
@@ -88,6 +94,67 @@ def test_a_driver_with_only_the_plain_protocol_is_watched_too(volts):
         with pytest.raises(RigError, match="did not turn it off"):
             bench.retry(partial(bench.shoot, volts(bench)))
         assert bench.left_on() == []
+
+
+@pytest.fixture(scope="module")
+def calibration():
+    with connect("sim:bench:1", ONE_ARM, Control()) as bench:
+        return obtain(bench)
+
+
+def track(bench, calibration):
+    rig = TrackedRig(bench, calibration)
+    for _ in range(3):
+        rig.measure(random_signals(rig._player, 1))
+
+
+# To each of these a dark record looks like a reason to try again, or to calibrate afresh.
+WORK = {
+    "calibrating": lambda bench, old: obtain(bench),
+    "checking the last calibration": obtain,
+    "tracking": track,
+    "recalibrating": lambda bench, old: track(bench, replace(old, transfer=worn(old.transfer))),
+}
+
+
+def worn(transfer):
+    return replace(transfer, arms=tuple(replace(a, slope=1.4 * a.slope) for a in transfer.arms))
+
+
+@pytest.mark.parametrize(
+    ("work", "shot"),
+    [
+        *(("calibrating", shot) for shot in (1, 3, 5, 8, -1)),
+        *(("checking the last calibration", shot) for shot in (1, 2)),
+        ("tracking", 2),
+        ("recalibrating", 4),
+    ],
+)
+def test_a_stop_passes_through_calibration_and_is_never_retried(calibration, work, shot):
+    events, fired, shot = [], [], shot % (calibration.shots + 1)
+    with connect("sim:bench:1", ONE_ARM, Control([events.append])) as bench:
+        leader = bench.instruments.generators["awg1"]
+
+        def fire(fire=leader.fire):
+            fired.append(None)
+            if len(fired) == shot:
+                bench.instruments.laser.off()
+            fire()
+
+        leader.fire = fire
+        with pytest.raises(SafetyStop, match=r"^The laser is off, and LabFit did not turn it off"):
+            WORK[work](bench, calibration)
+        assert (len(fired), bench.left_on()) == (shot, [])
+    warnings = [event.text for event in events if isinstance(event, Notice) and event.warning]
+    assert ["recalibrating" in text for text in warnings] == [True] * (work == "recalibrating")
+
+
+def test_rig_check_states_the_lasers_other_protections(serve):
+    server = serve("awg5200")
+    server.laser.values["lmodgain"] = 5.0
+    said = {finding.subject: finding.text for finding in check(server.rig, Control())}
+    for words in "cooler is on", "protection is on", "interlock is OFF", "adds 5 mA a volt":
+        assert words in said["laser protections"]
 
 
 def test_the_conformance_suite_stops_at_a_press(serve):

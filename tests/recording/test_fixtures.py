@@ -1,18 +1,23 @@
 """Files that earlier versions wrote. They are never made again: later versions must open them."""
 
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 import labfit
+from labfit.events import Control, Notice
 from labfit.model.solver import respond
+from labfit.recording.access import VERSION
 from labfit.report.export import recorded_shot
 from labfit.rig.settings import RigSettings
 from labfit.shots.alignment import frames_x
 from labfit.training.trained import Trained
 from labfit_calibration.calibration import Calibration
+from labfit_sim.serve import Server
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "version-1"
 
@@ -55,3 +60,36 @@ def test_the_run_still_works(tmp_path):
     probe = slice(layout.start, layout.start + layout.stretch)
     slope = np.diff(shot["x"])[probe] * shot["response_time"] / shot["t"][1]
     assert np.corrcoef(slope + shot["x"][probe], np.sin(shot["J"][probe]))[0, 1] > 0.9
+
+
+def test_a_stopped_run_resumes_and_keeps_all_that_it_held(tmp_path):
+    """The release stopped it in the loop on sim:harsh:7. Its own resume scored 15 of 18."""
+    path = shutil.copy(FOLDER.with_name("version-1-stopped") / "run.h5", tmp_path)
+    run, events = labfit.Run(path), []
+    shot, readings, log = run.shot(0), run.readings(), run.log()
+    result = labfit.resume(path, control=Control([events.append]))
+    assert any(isinstance(event, Notice) and "still holds" in event.text for event in events)
+    assert (run.status, result.score) == ("finished", pytest.approx(15 / 18, abs=0.12))
+    np.testing.assert_equal(asdict(run.shot(0)), asdict(shot))
+    assert run.log()[: len(log)] == log
+    for name, values in readings.items():
+        np.testing.assert_equal(run.readings()[name][: len(values)], values)
+    assert labfit.evaluate(path).score == pytest.approx(result.score, abs=0.12)
+    with h5py.File(path) as file:  # so that the release refuses what it could not add to
+        assert file.attrs["format_version"] == VERSION
+
+
+def test_the_rig_file_and_the_calibration_still_drive_their_bench(quick_supply):
+    old = RigSettings.read(FOLDER / "rig.toml")
+    with Server("sim:bench", old.loop) as server:
+        # The emulated generators have two outputs each, and their addresses are new every time.
+        values, served = old.as_written(), server.rig.as_written()
+        values["generators"] = served["generators"]
+        for table in "scope", "bias", "laser":
+            values[table]["address"] = served[table]["address"]
+        for name, channel in values["channels"].items():
+            channel |= {key: served["channels"][name][key] for key in ("generator", "output")}
+        rig, calibration = RigSettings.parse(values), FOLDER / "calibration.h5"
+        result = labfit.evaluate(FOLDER / "run.h5", rig, calibration=calibration)
+    recorded = labfit.Run(FOLDER / "run.h5").result["test_accuracy"]
+    assert (result.score, result.calibration_shots) == (pytest.approx(recorded, abs=0.06), 2)

@@ -19,6 +19,7 @@ V_PI_FACTORS = np.geomspace(0.3, 3.3, 19)  # a wrong load alone makes it half or
 CORNER_FACTORS = np.geomspace(1 / 4, 16, 7)
 PULSE = 10  # levels that the response to one may last
 SKEWS = np.arange(-2 * MOST_SKEW, 2 * MOST_SKEW + 1) / 2  # in response times
+CHANCE = 5.5  # standard deviations that the best of all skews and delays may reach by luck
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,9 @@ def effect(experiment: Experiment, take: Take, estimate: Estimate, channel: str 
     overlaps[:, :hold] = 0
     row, lag = divmod(int(np.abs(overlaps).argmax()), experiment.lags)
     sums = weighted.sum(axis=1) * bool(channel)
-    # An arm also adds, in so far as x has a mean.
-    if abs(overlaps[row, lag]) < 0.4 * np.abs(sums).max() / max(1, abs(x.mean()) / x.std()):
+    # An arm also adds, in so far as x has a mean. But a delay that chance explains is no arm.
+    adding = np.abs(sums).max() / max(1, abs(x.mean()) / x.std())
+    if abs(overlaps[row, lag]) < max(0.4 * adding, min(adding, CHANCE * chance)):
         row, lag = int(np.abs(sums).argmax()), 0
         overlaps[:, 0] = sums
     best = float(overlaps[row, lag])
