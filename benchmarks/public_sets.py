@@ -48,13 +48,13 @@ def bundled(name: str) -> Writer:
     return csv(lambda: getattr(datasets, f"load_{name}")(as_frame=True).frame)
 
 
-def statsmodels(name: str, target: str, inputs: list[str] | None = None, but: str = "") -> Writer:
+def statsmodels(name: str, target: str, inputs: list[str] | None = None) -> Writer:
     def frame() -> pd.DataFrame:
         from statsmodels import datasets
 
         data = getattr(datasets, name).load_pandas().data
         data = data.rename_axis("date").reset_index() if inputs == ["date"] else data
-        others = [column for column in data if column not in (target, but)]
+        others = [column for column in data if column != target]
         return data[[*(others if inputs is None else inputs), target]]
 
     return csv(frame)
@@ -100,6 +100,8 @@ SETS: dict[str, dict[str, Writer]] = {
         "fair": statsmodels("fair", "affairs"),
         "randhie": statsmodels("randhie", "mdvis"),
         "cancer": statsmodels("cancer", "cancer"),
+        "engel": statsmodels("engel", "foodexp"),
+        "ccard": statsmodels("ccard", "AVGEXP"),
     },
     "series": {
         "sunspots": statsmodels("sunspots", "SUNACTIVITY"),
@@ -174,17 +176,18 @@ def compare(
         load(settings.changed({"trend": False})) for _ in range(recipe == "series")
     ]
     best, sign = (max, 1) if result.metric == "accuracy" else (min, -1)
-    linear = best(
-        result.baselines["linear"], *(linear_baseline(data, Control())[0] for data in forms)
-    )
+    began = time.process_time()
+    lines = [linear_baseline(forms[0], Control())[0]]
+    baseline_seconds = time.process_time() - began
+    linear = best(lines + [linear_baseline(data, Control())[0] for data in forms[1:]])
     nearest = best(map(neighbours, forms))
     figures = {"network": result.score, "error": result.standard_error, "linear": linear}
-    figures |= {"neighbours": nearest, "seconds": seconds}
+    figures |= {"neighbours": nearest, "seconds": seconds, "baseline_seconds": baseline_seconds}
     figures["lead"] = sign * (result.score - best(linear, nearest)) / result.standard_error
     return {"metric": result.metric} | {name: float(f"{x:.4g}") for name, x in figures.items()}
 
 
-def main(rig: str = "sim:bench", only: str = "") -> dict[str, object]:
+def main(rig: str = "sim:bench:1000", only: str = "") -> dict[str, object]:
     """`lead` is over the better rival, in standard errors. `only` names one recipe or one set."""
     figures = {}
     for recipe, sets in SETS.items():

@@ -49,6 +49,7 @@ class Schema(BaseModel, frozen=True):
     # A user's signals: samples of each, and if they are spectra their highest frequency in Hz.
     samples: int = 0
     band: float = 0
+    knee: float = 0  # if their sizes span decades, each value is first made asinh(value / knee)
     # Digests of a user's values and of their path, to recognise the data that was trained on.
     checksum: str = ""
     origin: str = ""

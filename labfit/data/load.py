@@ -32,6 +32,8 @@ READERS = {
     "table": tables.table,
     "series": series.series,
 }
+WIDE = 30  # the ratio of strong signals to weak ones, beyond which they are compressed
+COMPRESSED = "The signals' sizes span decades, so the network sees them on a logarithmic scale."
 
 
 def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
@@ -45,7 +47,7 @@ def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
             first = windows.padded(first, settings.washout, settings.window)
         first = windows.overlapping(first, settings.washout, settings.window)
     second, third = (_scored(source, schema, rows, settings) for rows in (validation, test))
-    return Dataset(schema, first, second, third, source.notes)
+    return Dataset(schema, first, second, third, source.notes + (COMPRESSED,) * bool(schema.knee))
 
 
 def load_test(
@@ -120,13 +122,21 @@ def _fit_scaling(source: RawData, rows: Rows) -> Schema:
         inputs = source.inputs[rows].reshape(-1, columns)
         fitted["input_shift"], fitted["input_scale"], *ends = _statistics(inputs)
         fitted["input_range"] = tuple(ends)
-        if source.scaling == "signal":  # what the classes share would drown how they differ
-            mean = source.inputs[rows].mean(axis=0, dtype=float)
-            fitted["input_shift"] = tuple(mean.tolist())
-            fitted["input_scale"] = (float(np.std(source.inputs[rows] - mean)) or 1.0,)
+        if source.scaling == "signal":
+            fitted |= _signal_scaling(source.inputs[rows], bool(schema.band))
         if schema.task != "classification":
             fitted["output_shift"], fitted["output_scale"], *_ = _statistics(source.targets[rows])
     return schema.model_copy(update=fitted)
+
+
+def _signal_scaling(values: Array, are_spectra: bool) -> dict[str, object]:
+    """What the classes share would drown how they differ, as strong signals would weak ones."""
+    weak, strong = np.quantile(np.sqrt(np.square(values, dtype=float).mean(1)), (0.1, 0.9))
+    knee = float(weak) if strong > WIDE * weak and not are_spectra else 0.0
+    values = np.arcsinh(values / knee) if knee else values
+    mean = values.mean(axis=0, dtype=float)
+    spread = float(np.std(values - mean)) or 1.0
+    return {"knee": knee, "input_shift": tuple(mean.tolist()), "input_scale": (spread,)}
 
 
 def _statistics(values: Array) -> list[tuple[float, ...]]:
@@ -145,6 +155,8 @@ def scaled_inputs(values: Array, schema: Schema) -> Values:
     if schema.below_limit:
         is_low = np.isin(schema.input_names, schema.below_limit) & np.isnan(values)
         values = np.where(is_low, schema.input_range[0], values)
+    if schema.knee:
+        values = np.arcsinh(values / schema.knee)
     scaled = _scaled(values, schema.input_shift, schema.input_scale)
     if schema.columns:
         scaled[np.isnan(scaled)] = 0

@@ -37,8 +37,9 @@ class Training(Settings):
     """On `model`, this is the whole training. On a rig, it is the pre-training on its twin."""
 
     tune: bool = False
-    """For your own data: first choose `steps`, `weight_decay`, `input_noise`, `blend`, `warp` and
-    `network.max_weight` by cross-validation, unless you have changed one of them or `optimiser`."""
+    """For your own data: first choose `steps`, `weight_decay`, `input_noise`, `blend`, `warp`,
+    `network.max_weight` and a signal's `input_basis` by cross-validation. Nothing is tuned if you
+    change one of them, `optimiser`, `network.layers` or `in_loop.pretrain`."""
     steps: int = Field(2000, ge=1, le=100_000_000)
     """Mini-batches to train on."""
     batch: int = Field(64, ge=1, le=MAX_BATCH)

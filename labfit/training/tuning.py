@@ -7,6 +7,7 @@ output is on, and the test split has no part in it.
 import math
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,43 +23,42 @@ from labfit.training.trainer import Trainer, phases_of
 
 STEPS, DECAY, NOISE = "training.steps", "training.weight_decay", "training.input_noise"
 BLEND, WARP, FEEDBACK = "training.blend", "training.warp", "network.max_weight"
+BASIS = "network.layers.0.input_basis"
 # From the most flexible network to one that is nearly linear, or that nearly ignores timing.
-CANDIDATES: dict[str, list[dict[str, float]]] = {
+CANDIDATES: dict[str, list[dict[str, Any]]] = {
     "classification": [
-        {STEPS: 3000, DECAY: 0.1},
-        {STEPS: 1500, DECAY: 0.3, NOISE: 0.3},
-        {STEPS: 1000, DECAY: 1, NOISE: 0.1},
-        {STEPS: 600, DECAY: 0.3, NOISE: 0.7},
-        {STEPS: 400, DECAY: 2},
-        {STEPS: 150, DECAY: 1},
+        {STEPS: 2000, DECAY: 0.1},
+        {STEPS: 1200, DECAY: 0.3, NOISE: 0.3},
+        {STEPS: 600, DECAY: 1, NOISE: 0.1},
+        {STEPS: 400, DECAY: 0.3, NOISE: 0.7},
+        {STEPS: 200, DECAY: 1.5},
     ],
     "regression": [
-        {STEPS: 3000, DECAY: 0.05},
-        {STEPS: 2000, DECAY: 0.7},
-        {STEPS: 600, DECAY: 1},
-        {STEPS: 600, DECAY: 2},
-        {STEPS: 600, DECAY: 0.3, BLEND: 1},
-        {STEPS: 400, DECAY: 1, BLEND: 1, NOISE: 0.3},
+        {STEPS: 2500, DECAY: 0.05},
+        {STEPS: 1200, DECAY: 0.7},
+        {STEPS: 500, DECAY: 1.5},
+        {STEPS: 500, DECAY: 0.3, BLEND: 1},
+        {STEPS: 300, DECAY: 1, BLEND: 1, NOISE: 0.3},
         {STEPS: 150, DECAY: 1},
     ],
     "forecast": [
-        {STEPS: 4000, DECAY: 0.03},
-        {STEPS: 1500, DECAY: 0.3},
-        {STEPS: 600, DECAY: 0.3, FEEDBACK: 0.5},
-        {STEPS: 600, DECAY: 1, BLEND: 1},
-        {STEPS: 600, DECAY: 0.3, BLEND: 1, FEEDBACK: 0.5},
-        {STEPS: 300, DECAY: 1, BLEND: 1, FEEDBACK: 0.3, NOISE: 0.3},
+        {STEPS: 2500, DECAY: 0.03},
+        {STEPS: 800, DECAY: 0.3},
+        {STEPS: 400, DECAY: 0.3, FEEDBACK: 0.5},
+        {STEPS: 600, DECAY: 0.1, BLEND: 1, FEEDBACK: 0.5},
+        {STEPS: 400, DECAY: 1, BLEND: 1},
         {STEPS: 200, DECAY: 1, BLEND: 0.5},
     ],
     "signals": [
-        {STEPS: 1000, NOISE: 0.1},
-        {STEPS: 500, NOISE: 0.7, DECAY: 1},
-        {STEPS: 1000, NOISE: 0.3, WARP: 0.01},
-        {STEPS: 1500, NOISE: 0.3, WARP: 0.03},
-        {STEPS: 2000, NOISE: 0.1, WARP: 0.08},
+        {STEPS: 400, NOISE: 0.5, DECAY: 1, BASIS: 400},
+        {STEPS: 500, NOISE: 0.1},
+        {STEPS: 300, NOISE: 0.7, DECAY: 1},
+        {STEPS: 1000, NOISE: 0.3, WARP: 0.02},
+        {STEPS: 2000, NOISE: 0.1, WARP: 0.07},
     ],
 }
-OWN_CHOICE = (STEPS, DECAY, NOISE, BLEND, WARP, FEEDBACK, "training.optimiser", "in_loop.pretrain")
+METHOD = "network.layers", "training.optimiser", "in_loop.pretrain"  # which the candidates assume
+OWN_CHOICE = STEPS, DECAY, NOISE, BLEND, WARP, FEEDBACK, *METHOD
 SPARED = 0.05  # of the examples, to watch a run that has nothing left to choose
 TITLE = "Choosing the settings"
 
@@ -84,6 +84,9 @@ def tuned(plant: Plant, dataset: Dataset) -> tuple[Plant, list[Notice]]:
     longer = min(max(len(dataset.train) / ENOUGH, 1), 3)
     kind = "signals" if recipe.data.kind == "signals" else dataset.schema.task
     candidates = [each | {STEPS: int(round(longer * each[STEPS], -1))} for each in CANDIDATES[kind]]
+    samples = dataset.schema.samples
+    for each in (each for each in candidates if BASIS in each):  # no finer than the signals are
+        each[BASIS] = f"spline:{min(max(samples, 4), each[BASIS])}"
     recipe = recipe.changed({"training.tune": False, "training.validations": 1})
     plants = [replace(plant, recipe=recipe.changed(each)) for each in candidates]
     best = _race(plants, list(folds_of(dataset)))

@@ -23,6 +23,17 @@ def test_resampling_keeps_a_line_and_on_the_way_down_the_area(old, new):
     assert np.trapezoid(fewer) / (len(fewer) - 1) == pytest.approx(area)
 
 
+def test_weak_signals_are_not_drowned_by_strong_ones(save):
+    sizes = np.tile([1e-3, 3e-3, 100], 20)
+    rows = np.column_stack([np.arange(60) % 3, np.outer(sizes, np.sin(np.arange(20)))])
+    rows[:, 1:] *= np.random.default_rng(0).normal(1, 0.05, (60, 20))
+    text = "\n".join(",".join(map(str, row)) for row in rows)
+    data = load(DataSettings(kind="signals", path=save(text)))
+    weak, less_weak = (data.train.inputs[data.train.targets[:, 0, k] == 1][0] for k in (0, 1))
+    assert np.std(weak - less_weak) > 0.1
+    assert "span decades" in data.notes[-1]
+
+
 def test_fast_detail_does_not_alias():
     assert np.abs(resample(np.cos(np.arange(1001) * np.pi / 5), 11)).max() < 1e-9
 
