@@ -7,6 +7,7 @@ None of them had a part in choosing the recipes.
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,9 +51,7 @@ def bundled(name: str) -> Writer:
 
 def statsmodels(name: str, target: str, inputs: list[str] | None = None) -> Writer:
     def frame() -> pd.DataFrame:
-        from statsmodels import datasets
-
-        data = getattr(datasets, name).load_pandas().data
+        data = import_module(f"statsmodels.datasets.{name}").load_pandas().data
         data = data.rename_axis("date").reset_index() if inputs == ["date"] else data
         others = [column for column in data if column != target]
         return data[[*(others if inputs is None else inputs), target]]

@@ -136,7 +136,9 @@ def _season(changes: Array, horizon: int) -> int:
 
 def _adds_to_recent(values: Array, usual: Array, season: int, horizon: int) -> bool:
     """A cycle of loose period also recurs, but the last few steps tell as much about it."""
-    recent = [_earlier(values, horizon + k) for k in range(min(season // 2, 12))]
+    # Over only a few rounds it may recur by chance, so there more steps are set against it.
+    steps = min(season - 1, 3) if len(values) > 6 * season else min(season // 2, 12)
+    recent = [_earlier(values, horizon + k) for k in range(steps)]
     table = np.column_stack([*recent, usual, values])
     table = table[~np.isnan(table).any(axis=1)]
     without, beside = (
