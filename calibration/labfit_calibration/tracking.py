@@ -18,6 +18,7 @@ from labfit.shots.transfer import Transfer
 from labfit_calibration.bias import recentre
 from labfit_calibration.calibrating import survey
 from labfit_calibration.calibration import Calibration
+from labfit_calibration.laser import gains_within_reach, set_gain
 from labfit_calibration.store import renew
 from labfit_calibration.twin.refitting import RecentShots
 
@@ -25,6 +26,7 @@ from labfit_calibration.twin.refitting import RecentShots
 PHASE_JUMP, POWER_JUMP = 0.15, 0.05
 MISFIT = 1.6  # times the calibration's own, twice in a row, calls for a new one
 ATTEMPTS = 6
+GAIN_DRIFT = 0.015  # that the laser's current then makes up for
 
 
 class TrackedRig:
@@ -39,7 +41,7 @@ class TrackedRig:
     ) -> None:
         self.bench, self.tracking = bench, tracking
         self.shots: Counter[str] = Counter(calibration=calibration.shots if calibration else 0)
-        self.calibration = calibration
+        self.calibration, self._gain = calibration, 0.0
         if calibration:
             self._use(calibration)
         else:
@@ -61,6 +63,20 @@ class TrackedRig:
     def holds_phase(self) -> bool:
         transfer = self._player.transfer
         return bool(transfer.bias_v_pi or transfer.room(self._player.ports))
+
+    @property
+    def gains(self) -> tuple[float, float]:
+        """The least and the greatest gain that the fibres can be given."""
+        return gains_within_reach(self._player)
+
+    def hold_gain(self, gain: float) -> bool:
+        """From now on, with the laser's current. Returns whether that has had to change."""
+        self._gain, shots = gain, 0
+        if gain and self.model.fibres and abs(self.model.fibre_gain / gain - 1) > GAIN_DRIFT:
+            follow, self._player.follow = self._player.follow, True
+            self.shots["calibration"] += (shots := set_gain(self._player, gain))
+            self._player.follow = follow
+        return bool(shots)
 
     def volts(self, signals: Signals) -> tuple[dict[str, Array], Layout]:
         """Each channel's volts at the modulator over a whole shot. Nothing is fired."""
@@ -103,6 +119,7 @@ class TrackedRig:
         misfits, repeated = 0, False
         for _ in range(ATTEMPTS):
             recentre(self._player)
+            self.hold_gain(self._gain)
             power = self._player.transfer.power
             late = repeated or self.calibration is not first
             shot = self._player.play(self._playable(signals) if late else signals, purpose)

@@ -1,12 +1,15 @@
 """Commands that train a network or run a trained one."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import labfit
 from labfit.cli.terminal import Changes, Data, Json, RecipeName, RunFile, conclude, perform, present
+
+if TYPE_CHECKING:
+    from labfit.training.events import Result
 
 Rig = Annotated[
     str | None,
@@ -30,13 +33,13 @@ def train(
     """Train a recipe on a rig, and record the run."""
     files = {"data": data, "out": out, "calibration": calibration}
     result = perform(labfit.train, recipe, rig, seed=seed, changes=changes, **files)
-    present(result, as_json)
+    _present(result, as_json)
 
 
 def resume(run: RunFile, rig: Rig = None, data: Data = None, as_json: Json = False) -> None:
     """Go on with a run that was stopped, killed or failed."""
     result = perform(labfit.resume, run, rig, data=data)
-    present(result, as_json)
+    _present(result, as_json)
 
 
 def evaluate(
@@ -49,7 +52,7 @@ def evaluate(
 ) -> None:
     """Score a run's network on the test split, or on other data."""
     result = perform(labfit.evaluate, run, rig, data=data, changes=changes, calibration=calibration)
-    present(result, as_json)
+    _present(result, as_json)
 
 
 def predict(
@@ -77,3 +80,11 @@ def discretise(
     """Write the weight matrices of the equivalent N-node network."""
     matrices = labfit.discretise(run, nodes, out=out)
     typer.echo(f"Wrote {', '.join(matrices)} to {out}.")
+
+
+def _present(result: "Result", as_json: bool) -> None:
+    """A script that checks the exit code must not take a failing rig for a success."""
+    present(result, as_json)
+    if result.short_of_twin:
+        typer.echo(result.caveats()[-1] * as_json, err=True, nl=as_json)
+        raise typer.Exit(3)

@@ -120,6 +120,30 @@ class LoopModel:
         rests = (Rest(math.remainder(a - shift - gain * x, period), gain * x) for a, x in crests)
         return min(rests, key=lambda rest: max(abs(rest.drive), abs(rest.drive + rest.fed)))
 
+    @property
+    def fibre_gain(self) -> float:
+        return sum(abs(fibre.gain) for fibre in self.fibres)
+
+    def at_gain(self, gain: float) -> Self:
+        """With the light that gives the fibres this gain. Less of it leaves more noise."""
+        power = gain / self.fibre_gain
+        fibres = tuple(Fibre(fibre.delay, fibre.gain * power) for fibre in self.fibres)
+        return replace(self, fibres=fibres, noise=self.noise / min(power, 1))
+
+    def bias_for(self, wanted: float) -> float:
+        """The least constant b at which the fibres' small-signal gain is nearest to ±`wanted`."""
+        gain = sum(fibre.gain for fibre in self.fibres) or 1e-9
+        if self.nonlinearity == "sin2":  # sin²(a) is (1 + sin(2a − π/2)) / 2
+            scale, shift = 2, gain * self.detector.dc_gain - math.pi / 2
+        else:
+            scale, shift = 1, 0.0
+        a = math.acos(min(wanted / abs(gain), 1))
+        shift += scale * (self.phase + self.offset)
+        fed = gain * self.detector.dc_gain * math.sin(a)
+        return (
+            min((math.remainder(s * (a - fed) - shift, math.tau) for s in (1, -1)), key=abs) / scale
+        )
+
     def without_arms(self) -> Self:
         return replace(self, delays=(), pedestals=(), skews=(), max_weights=None)
 

@@ -47,6 +47,7 @@ class Pass:
     rng: np.random.Generator | None = None  # for the loop's noise, and dropout
     training: bool = False
     medium: Medium | None = None  # the rig that plays the loop; without one, it is solved
+    missed: Array | None = None  # added to the solved x: what a rig gave beyond its twin
 
 
 def random_coefficients(

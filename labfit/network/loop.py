@@ -16,6 +16,7 @@ from labfit.network.projection import Projection
 from labfit.network.rendering import Renderer
 from labfit.network.settings import NetworkSettings
 
+FIRST_GAIN = 0.8  # of fibres. Above 1 the loop latches, and no gradient reaches far back.
 HEADROOM = 1 - 1e-5  # so that rounding never carries a weight past what an arm can play
 
 
@@ -60,6 +61,8 @@ class Loop:
         b = random_coefficients(
             rng.spawn(1)[0], (layers, bias.size), bias, settings.bias_init, dtype
         )
+        if model.fibres and bias.local:
+            b += model.bias_for(FIRST_GAIN)
         self.b = Parameter(b, (None, bias), decays=False)
         self.parameters = {"M": self.M, "b": self.b}
         self._render_M, self._render_b = (
@@ -121,7 +124,7 @@ class Loop:
                 phases = how.rng.normal(0, self.phase_noise, count).astype(J.dtype)
             last = getattr(self, "solution", None)
             self.solution = Solution(self.model, signals, how.scored, None, how.rng, last, phases)
-            return self.solution.out
+            return self.solution.out if how.missed is None else self.solution.out + how.missed
         # Drift may have lowered the limits for now. That must not wear down the weights.
         model, b, M = how.medium.model, self.b.value.copy(), self.M.value.copy()
         self.project(model)

@@ -72,6 +72,9 @@ class NetworkSettings(Settings):
     """Nodes in a clock cycle."""
     node_time: Seconds = Field(100e-9, gt=0)
     """Length of a node. The clock cycle T is `nodes` times this."""
+    adapt: tuple[Literal["nodes", "node_time"], ...] = ("nodes", "node_time")
+    """What LabFit may change if this clock does not suit a rig. It never changes a value that you
+    give with `--set`."""
     cells_per_node: int = Field(4, ge=1, le=1000)
     """The model's grid, and a simulated rig's generator samples. A rig file's rate overrides it."""
     cycles: int = Field(3, ge=1, le=MAX_CYCLES)
@@ -97,7 +100,7 @@ class NetworkSettings(Settings):
     weight_init: float = Field(1, ge=0)
     """Rms of the initial M_d, times the root of their number."""
     bias_init: float = Field(0, ge=0)
-    """Rms of the initial b. The reservoir mode needs some, or x is an odd function of the input."""
+    """Rms of the initial b."""
     max_weight: float = Field(2.5, ge=0)
     """Limit on |M_d|. A rig lowers it to what its arms can play; 0 turns the feedback off."""
     max_bias: float = Field(math.pi, ge=0)

@@ -25,7 +25,7 @@ from labfit.training.learner import metric_of, outputs_of
 from labfit.training.plants.adapting import refuse_overridden
 from labfit.training.plants.plant import open_plant
 from labfit.training.scores.baselines import Baseline, judged, linear_baseline
-from labfit.training.scores.scoring import assess, infer
+from labfit.training.scores.scoring import assess, beside_twin, infer
 from labfit.training.trained import Trained, result_of
 
 MAX_MATRIX_NODES = 5000
@@ -46,17 +46,20 @@ def evaluate(
     test = load_test(settings, schema, lambda note: control.emit(Notice(note)))
     if test.inputs.shape[-1] != schema.inputs:  # the same functions, at other sample points
         schema = load(settings, schema).schema
-    with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
+    with open_plant(
+        trained.recipe, rig or trained.run.header.rig, control, trained.nominal
+    ) as plant:
         refuse_overridden(changes or {}, plant.name)
         plant, network, follow = trained.on(plant, schema, calibration, data)
         ready = time.perf_counter()
-        _, score, outputs, targets = assess(plant, network, schema, test, "Testing", follow=follow)
+        tested = assess(plant, network, schema, test, "Testing", follow=follow)
         speed = len(test) / (time.perf_counter() - ready)
     path, metric = trained.run.path, metric_of(schema)
     linear = _linear(trained, settings, test, control)
-    result = result_of(path, plant, network, metric, score, plant.shots, began, speed)
-    result = judged(result, schema, test, outputs, linear)
-    control.emit(Finished(result, outputs, targets))
+    result = result_of(path, plant, network, metric, tested.score, plant.shots, began, speed)
+    result = beside_twin(result, plant, network, schema, test, tested)
+    result = judged(result, schema, test, tested.outputs, linear)
+    control.emit(Finished(result, tested.outputs, tested.targets))
     return result
 
 
@@ -96,7 +99,9 @@ def predict(
     settings, schema = trained.recipe.data, trained.schema
     source, path = Path(inputs).expanduser(), check_new(out, ".csv") if out else None
     new = read_inputs(source, settings, schema)
-    with open_plant(trained.recipe, rig or trained.run.header.rig, control) as plant:
+    with open_plant(
+        trained.recipe, rig or trained.run.header.rig, control, trained.nominal
+    ) as plant:
         plant, network, follow = trained.on(plant, schema, calibration, data)
         outputs = outputs_of(
             schema, infer(plant, network, new.examples, new.scored, "Predicting", follow=follow)

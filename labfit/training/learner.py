@@ -11,7 +11,7 @@ from labfit.network.chain import Network
 from labfit.network.layers import Dense, Pass
 from labfit.network.losses import cross_entropy, softmax, squared_error
 from labfit.training.events import Metric
-from labfit.training.optimisers import OPTIMISERS
+from labfit.training.optimisers import optimiser_for
 from labfit.training.recipe import Training
 
 METRICS: dict[str, Metric] = {"classification": "accuracy", "operator": "mse"}
@@ -65,7 +65,7 @@ class Learner:
         self.network, self.settings, self.schema = network, settings, schema
         self.rng = np.random.default_rng([seed, 1])
         self._mean_input = np.divide(schema.input_shift, schema.input_scale, dtype=np.float32)
-        self.optimiser = OPTIMISERS[settings.optimiser](network, settings)
+        self.optimiser = optimiser_for(network, settings, schema.task == "classification")
         for layer in network.layers:
             if isinstance(layer, Dense):
                 is_first = layer is network.layers[0]
@@ -76,8 +76,11 @@ class Learner:
     ) -> tuple[float, Array]:
         """Forward, backward, update and project. Returns the loss and the output activations."""
         inputs, targets = self._varied(inputs, targets)
+        return self.descend(inputs, targets, rate, Pass(targets.shape[1], self.rng, True, medium))
+
+    def descend(self, inputs: Array, targets: Array, rate: float, how: Pass) -> tuple[float, Array]:
         network, targets = self.network, targets.T
-        activations = network.forward(inputs, Pass(targets.shape[1], self.rng, True, medium))
+        activations = network.forward(inputs, how)
         loss, gradient = loss_of(self.schema, activations, targets, self.settings.label_smoothing)
         if not loss < 1e30:
             raise LabFitError("Training has diverged. Lower training.rate or in_loop.rate.")

@@ -44,9 +44,9 @@ class Training(Settings):
     """Mini-batches to train on."""
     batch: int = Field(64, ge=1, le=MAX_BATCH)
     """The most examples in a mini-batch."""
-    optimiser: Literal["adam", "descent", "ridge"] = "adam"
-    """`descent` is plain functional gradient descent. `ridge` is the reservoir mode: it fits
-    only the last layer, by ridge regression."""
+    optimiser: Literal["adam", "soap", "descent", "ridge"] = "adam"
+    """`soap` needs far fewer steps than `adam` on a small recurrent network. `descent` is plain
+    functional gradient descent. `ridge` is the reservoir mode: it fits only the last layer."""
     rate: float = Field(0.005, gt=0)
     """Learning rate at the top of the schedule."""
     loop_rate: float = Field(1, ge=0)
@@ -57,6 +57,8 @@ class Training(Settings):
     """Each step shrinks the weights by this times the learning rate."""
     ridge: float = Field(1e-6, gt=0)
     """The reservoir mode's penalty on the squared weights, for each example."""
+    tune_reservoir: bool = True
+    """The reservoir mode first searches for its input scale, b, gains, clock and penalty."""
     dropout: float = Field(0, ge=0, lt=1)
     """Share of the hidden values that a host layer ignores in each step."""
     input_dropout: float = Field(0, ge=0, lt=1)
@@ -91,6 +93,14 @@ class InLoop(Settings):
     Left out, it is 0 for a classifier that is not recurrent, and else 0.02."""
     shots: int = Field(100, ge=0, le=10_000_000)
     """Mini-batches to train on in the loop. Each is one shot if it fits the instruments."""
+    frugal: bool = False
+    """Train in the loop only if the rig validates worse than its twin. Where the host closes the
+    loop, `shots` then counts shots. Giving `shots` with `--set` turns this off."""
+    gain: float | None = Field(None, gt=0, le=20)
+    """The gain that a laser controller gives fixed fibres. Left out, LabFit chooses it."""
+    replays: int = Field(0, ge=0, le=10_000)
+    """If not 0, each shot gives this many steps on the twin, corrected by what the last few shots
+    measured, in place of one step."""
     refit: bool = True
     """Refit the twin on those shots. If it then fits clearly better, train on it again."""
     batch: int = Field(256, ge=1, le=MAX_BATCH)
@@ -140,7 +150,12 @@ class Recipe(Settings):
     ) -> Self:
         """A recipe as the commands take it: with `--set` and `--data` applied."""
         found = cls.find(recipe) if isinstance(recipe, str | Path) else recipe
-        found = found.changed(changes or {})
+        given = dict(changes or {})
+        free = [key for key in found.network.adapt if f"network.{key}" not in given]
+        meant = {"network.adapt": free} | (
+            {"in_loop.frugal": False} if "in_loop.shots" in given else {}
+        )
+        found = found.changed(meant | given)
         return found.with_data(data or found.data.path)
 
     def with_data(self, path: str | Path | None) -> Self:

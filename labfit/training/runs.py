@@ -25,13 +25,16 @@ from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import as_typed
 from labfit.training.events import Finished, Result, Started
+from labfit.training.gain import choose_gain, hold_gain
 from labfit.training.plants.adapting import overridden
 from labfit.training.plants.budget import budget_of
 from labfit.training.plants.differences import delays_of
 from labfit.training.plants.plant import Plant, open_plant
 from labfit.training.recipe import Recipe
 from labfit.training.recorder import recording, resuming
+from labfit.training.reservoir import tuned_reservoir
 from labfit.training.scores.baselines import judged, linear_baseline
+from labfit.training.scores.scoring import beside_twin
 from labfit.training.trained import SAME_LOOP, Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
 from labfit.training.tuning import prepared, tuned
@@ -114,7 +117,7 @@ def resume(
         return Result.from_json(figures, trained.run.header.metric)
     dataset = trained.training_data(data)
     header = trained.run.header
-    with open_plant(recipe, rig or header.rig, control) as plant:
+    with open_plant(recipe, rig or header.rig, control, trained.nominal) as plant:
         has_moved = RigName(plant.name).is_file and RigName(header.rig).is_file
         if not (plant.name == header.rig or has_moved) or plant.simulated != header.simulated:
             raise LabFitError(f"{path} began on {header.rig}. Resume it on that rig.")
@@ -160,11 +163,17 @@ def _carry_out(
                 f"{plant.name} is not the loop that the run began on: a delay differs by "
                 f"{nodes:.2f} nodes. Resume it on that loop, or train anew on this one."
             )
-        trainer = Trainer(dataset, plant)
-        if resumed:
+        if resumed and resumed.state["step"]:
+            hold_gain(plant, resumed.model.fibre_gain)
+            trainer = Trainer(dataset, plant)
             trainer.restore(resumed.arrays, resumed.state)
-        trainer.run(phases_of(plant.recipe, on_rig=bool(plant.bench)))
-        _, score, outputs, targets = trainer.test()
+        elif plant.recipe.training.optimiser == "ridge":
+            trainer = Trainer(dataset, *tuned_reservoir(plant, dataset))
+        else:
+            trainer = Trainer(dataset, plant, choose_gain(plant, dataset))
+        plant = trainer.plant
+        trainer.run(phases_of(plant.recipe, bool(plant.bench), plant.batches(dataset.train)))
+        tested = trainer.test()
         linear = linear_baseline(dataset, plant.control)
     except (Stopped, RigError, KeyboardInterrupt):
         if path:
@@ -172,9 +181,12 @@ def _carry_out(
             plant.control.emit(Notice(text))
         raise
     speed, shots = trainer.examples_per_second, shots + plant.shots
-    result = result_of(path, plant, trainer.network, trainer.metric, score, shots, began, speed)
-    result = judged(result, dataset.schema, dataset.test, outputs, linear)
-    plant.control.emit(Finished(result, outputs, targets))
+    result = result_of(
+        path, plant, trainer.network, trainer.metric, tested.score, shots, began, speed
+    )
+    result = beside_twin(result, plant, trainer.network, dataset.schema, dataset.test, tested)
+    result = judged(result, dataset.schema, dataset.test, tested.outputs, linear)
+    plant.control.emit(Finished(result, tested.outputs, tested.targets))
     return result
 
 

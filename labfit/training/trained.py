@@ -24,6 +24,7 @@ from labfit.recording.run import Run
 from labfit.rig.names import MODEL
 from labfit.settings import si
 from labfit.training.events import Metric, Result
+from labfit.training.gain import hold_gain
 from labfit.training.plants.differences import apart, delays_of, difference_between
 from labfit.training.plants.following import Follower
 from labfit.training.plants.plant import Plant, build
@@ -52,12 +53,16 @@ class Trained:
 
     def __init__(self, run: File, changes: Mapping[str, object] | None = None) -> None:
         self.run = Run(Path(run).expanduser())
-        self._recorded = Recipe.from_toml(self.run.header.recipe, str(run))
+        self.arrays, self.state = self.run.checkpoint()
+        began = Recipe.from_toml(self.run.header.recipe, str(run))
+        self.nominal = began.changed(changes or {}).nominal()  # of its simulated bench
+        # Some settings are chosen only after calibration. Once it has trained, none may change.
+        chosen = self.state.get("chosen", {}) | {"network.adapt": []}
+        self._recorded = began.changed(chosen) if self.state["step"] else began
         self.recipe = self._recorded.changed(changes or {})
         _check_changes(self._recorded, self.recipe)
         self._chose_calibration = "in_loop.calibrate" in (changes or {})
         self.schema = Schema.model_validate_json(self.run.header.schema)
-        self.arrays, self.state = self.run.checkpoint()
         self.weights = group_of(self.arrays, "best")
         self.model, self.cells = self._recorded.network.loop_model(), None
         if twin := self.state["twin"]:
@@ -125,6 +130,7 @@ class Trained:
             )
         # Going without a calibration was chosen for the run's own rig alone.
         plant = plant.started(plant.name != self.run.header.rig and not self._chose_calibration)
+        hold_gain(plant, self.model.fibre_gain)
         difference = difference_between(self.model, plant.model, self.recipe)
         calibrated = plant.rig and plant.rig.calibration
         if calibrated and self.run.header.rig_file and not self.run.calibration():

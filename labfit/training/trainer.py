@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from labfit.data.dataset import Dataset
+from labfit.data.dataset import Dataset, Split
 from labfit.errors import Stopped
-from labfit.events import Progress
+from labfit.events import Notice, Progress
 from labfit.model.signals import Array
 from labfit.model.stored import as_stored
 from labfit.network.chain import Network
@@ -22,12 +22,16 @@ from labfit.training.optimisers import scheduled
 from labfit.training.plants.following import Follower, retrained
 from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
+from labfit.training.replay import Replay
 from labfit.training.scores.scoring import Assessment, assess
 
 CHECKPOINT_SECONDS = 10
 SNAPSHOT_SECONDS = 0.2
 REFITS = 0.15, 0.4  # how far through the shots in the loop
 RETRAINING = 0.25, 0.2  # shares of the first training's steps, and of its learning rate
+LIKE_TWIN = 1.08  # times its loss
+NEEDLESS = "The rig does as well as its twin, so no shots are spent on training in the loop."
+RIDGE_STEPS = 400  # a readout gains nothing from more
 POINTS = 200  # on the model's training curve
 
 
@@ -47,15 +51,18 @@ class Phase:
         return "Training in the loop" if self.on_rig else "Training on the model"
 
 
-def phases_of(recipe: Recipe, on_rig: bool) -> list[Phase]:
+def phases_of(recipe: Recipe, on_rig: bool, batches: int | None = None) -> list[Phase]:
+    """With so many `batches` in the loop, if not the recipe's."""
     host, loop = recipe.training, recipe.in_loop
     stage: Stage = "pretraining" if on_rig else "training"
-    first = Phase(stage, False, host.steps, host.batch, host.rate, host.validations)
+    steps = min(host.steps, RIDGE_STEPS) if host.optimiser == "ridge" else host.steps
+    first = Phase(stage, False, steps, host.batch, host.rate, host.validations)
     if not on_rig:
         return [first]
     rate = loop.rate or host.rate / (20 if loop.pretrain else 1)
-    second = Phase("training", True, loop.shots, loop.batch, rate, loop.validations)
-    return [first] * loop.pretrain + [second] * bool(loop.shots)
+    batches = loop.shots if batches is None else batches
+    second = Phase("training", True, batches, loop.batch, rate, loop.validations)
+    return [first] * loop.pretrain + [second] * bool(batches)
 
 
 class Trainer:
@@ -95,6 +102,10 @@ class Trainer:
                 "least_error": self.least_error,
                 "random": self.learner.rng.bit_generator.state,
                 "cells": self.network.cells,
+                "chosen": {
+                    "network.node_time": self.recipe.network.as_written()["node_time"],
+                    "training.ridge": self.recipe.training.ridge,
+                },
                 "twin": as_stored(loop.model)
                 if loop and (self.plant.rig or self.plant.given)
                 else None,
@@ -125,11 +136,14 @@ class Trainer:
         if self.step == start:
             self.network.load(self.best)
             self.network.project()
-            for values in self.learner.optimiser.state.values():
-                values[:] = 0
+            self.learner.optimiser.restart()
             self.least_error = None
-            if start:  # so that fine-tuning cannot make things worse
-                self._validate(phase)
+            # Validating now keeps fine-tuning from making things worse.
+            if start and self._is_needless(self._validate(phase)):
+                self.control.emit(Notice(NEEDLESS))
+                self.step += phase.steps
+                self.control.emit(self.checkpoint())
+                return
         train, emit = self.dataset.train, self.control.emit
         batch = min(phase.batch, len(train))
         every = 1 if phase.on_rig else max(phase.steps // POINTS, 50)
@@ -137,6 +151,7 @@ class Trainer:
         recent: deque[tuple[Array, Array]] = deque(maxlen=min(every, 8))
         began = saved = shown = time.perf_counter()
         first, order, medium = self.step - start, None, self.plant.medium if phase.on_rig else None
+        replay = Replay(self.learner, self.recipe.in_loop.replays)
         emit(Progress(phase.title, first, phase.steps))
         for done in range(first, phase.steps):
             self.control.check()
@@ -150,7 +165,9 @@ class Trainer:
             chosen = order[place * batch : (place + 1) * batch]
             rate = phase.rate * scheduled(self.recipe.training, done, phase.steps)
             targets = train.targets[chosen]
-            loss, activations = self.learner.step(train.inputs[chosen], targets, rate, medium)
+            if replay.learner is not self.learner:  # the twin has changed
+                replay = Replay(self.learner, replay.steps)
+            loss, activations = replay.step(train.inputs[chosen], targets, rate, medium)
             self.step += 1
             losses.append(loss)
             recent.append((activations, targets))
@@ -174,21 +191,33 @@ class Trainer:
         schema, split = self.dataset.schema, self.dataset.test
         return assess(self.plant, self.network, schema, split, "Testing", follow=self.follow)
 
+    def on_twin(self, split: Split) -> Assessment:
+        return assess(self.plant, self.network, self.dataset.schema, split, on_rig=False)
+
+    def _is_needless(self, loss: float) -> bool:
+        """Whether the rig, with this validation loss, has nothing to teach beyond its twin."""
+        frugal = self.recipe.in_loop.frugal
+        return frugal and loss <= LIKE_TWIN * self.on_twin(self.dataset.validation).loss
+
     def _keep_up(self, done: int, steps: int) -> None:
         """A shot gives one gradient step. A twin that is refitted on it gives thousands."""
         rig, is_due = self.plant.rig, done in {round(share * steps) for share in REFITS}
+        state = self.learner.optimiser.state
         if rig and self.recipe.in_loop.refit and is_due and rig.refit():
             self.control.emit(Progress("Training on the refitted twin", done, steps))
-            self._adopt(retrained(self.plant, self.dataset, self.network, *RETRAINING))
-        self._adopt(self.follow(self.network))
+            self._adopt(
+                self.plant.build(self.dataset.schema, self.network.weights())
+                if self.recipe.in_loop.replays  # they are training on it already
+                else retrained(self.plant, self.dataset, self.network, *RETRAINING, state)
+            )
+        self._adopt(self.follow(self.network, state))
 
     def _adopt(self, network: Network) -> None:
         if network is not self.network:
-            old, self.network = self.learner, network
-            self.learner = Learner(
-                network, self.recipe.training, self.dataset.schema, self.recipe.seed
-            )
-            self.learner.rng = old.rng
+            old, self.network, schema = self.learner, network, self.dataset.schema
+            self.learner = Learner(network, self.recipe.training, schema, self.recipe.seed)
+            self.learner.rng, self.learner.optimiser.state = old.rng, old.optimiser.state
+            self.learner.optimiser.restart()
             self.best, self.least_error = network.weights(), None
 
     def _score(self, steps: deque[tuple[Array, Array]]) -> float:
@@ -197,11 +226,12 @@ class Trainer:
         wanted = unscaled(schema, np.concatenate(targets))
         return score_of(self.metric, outputs, wanted, schema.output_scale)
 
-    def _validate(self, phase: Phase) -> None:
+    def _validate(self, phase: Phase) -> float:
+        """Returns the loss."""
         self.learner.optimiser.settle()
         split = self.dataset.validation
         if phase.on_rig:
-            self._adopt(self.follow(self.network))
+            self._adopt(self.follow(self.network, self.learner.optimiser.state))
         loss, score, outputs, targets = assess(
             self.plant, self.network, self.dataset.schema, split, on_rig=phase.on_rig
         )
@@ -219,6 +249,7 @@ class Trainer:
             self.best, self.best_score = self.network.weights(), score
         self.control.emit(Validated(phase.stage, self.step, loss, score, outputs, targets))
         self.control.emit(self.checkpoint())
+        return loss
 
 
 def group_of(arrays: dict[str, Any], group: str) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import labfit
 from labfit.errors import LabFitError, SettingError, Stopped
 from labfit.events import Notice
 from labfit.network import chain
-from labfit.training import plant
 from labfit.training.events import Step, Validated
+from labfit.training.plants import plant
 
 SHORT = {"training.steps": 60, "training.validations": 1}
 

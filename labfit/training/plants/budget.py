@@ -56,9 +56,9 @@ def budget_of(
             raise SettingError({"network": problem})
         return shot_samples(clock, periodic, min(batch, len(split)), plant.model)
 
-    validations = min(settings.validations + settings.pretrain, settings.shots)
+    validations = min(settings.validations + settings.pretrain, plant.batches(dataset.train))
     batches = [
-        (dataset.train, settings.shots),
+        (dataset.train, plant.batches(dataset.train)),
         (dataset.validation, validations * math.ceil(len(dataset.validation) / settings.batch)),
         (dataset.test, math.ceil(len(dataset.test) / settings.batch)),
     ]

@@ -1,11 +1,14 @@
 """Keeping a trained network suited to a rig whose drift nothing can make up for.
 
 An AC-coupled driver passes no constant, and a weak one has little range to spare. Without a bias
-source, only the twin can follow the operating point, and the weights must follow the twin.
+source, only the twin can follow the operating point, and the weights must follow the twin. So it
+is with a fibre's gain, without a laser controller.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from labfit.data.dataset import Dataset
 from labfit.events import Notice
@@ -15,20 +18,22 @@ from labfit.training.learner import Learner
 from labfit.training.optimisers import scheduled
 from labfit.training.plants.plant import Plant
 
-TOLERANCE = 0.05  # radians
+State = dict[str, Any] | None
+
+TOLERANCE, GAIN_TOLERANCE = 0.05, 0.025  # radians, and a share
 SHARE, RATE = 0.05, 0.1  # of the first training's steps, and of its learning rate
 
 
 def retrained(
-    plant: Plant, dataset: Dataset, network: Network, share: float, rate: float
+    plant: Plant, dataset: Dataset, network: Network, share: float, rate: float, state: State
 ) -> Network:
-    """Trained on from its weights, on the plant's twin as it is now."""
+    """Trained on from its weights and its optimiser's `state`, on the twin as it is now."""
     settings, train = plant.recipe.training, dataset.train
     new = plant.build(dataset.schema, network.weights())
-    learner, steps = (
-        Learner(new, settings, dataset.schema, plant.recipe.seed),
-        max(round(share * settings.steps), 50),
-    )
+    learner = Learner(new, settings, dataset.schema, plant.recipe.seed)
+    learner.optimiser.state = state or learner.optimiser.state
+    learner.optimiser.restart()
+    steps = max(round(share * settings.steps), 100)
     for done in range(steps):
         plant.control.check()
         chosen = learner.rng.integers(len(train), size=min(settings.batch, len(train)))
@@ -43,11 +48,14 @@ class Follower:
     plant: Plant
     dataset: Callable[[], Dataset]  # read only if it is needed
 
-    def __call__(self, network: Network) -> Network:
+    def __call__(self, network: Network, state: State = None) -> Network:
         assert network.loop
-        moved = wrapped(self.plant.model.phase - network.loop.model.phase)
-        if abs(moved) <= TOLERANCE:
+        old, new = network.loop.model, self.plant.model
+        if abs(moved := wrapped(new.phase - old.phase)) > TOLERANCE:
+            text = f"The operating point has drifted by {moved:+.2f} rad"
+        elif not math.isclose(new.fibre_gain, old.fibre_gain, rel_tol=GAIN_TOLERANCE):
+            text = f"The feedback's gain has drifted by {new.fibre_gain / old.fibre_gain - 1:+.1%}"
+        else:
             return network
-        text = f"The operating point has drifted by {moved:+.2f} rad, so the weights follow it."
-        self.plant.control.emit(Notice(text))
-        return retrained(self.plant, self.dataset(), network, SHARE, RATE)
+        self.plant.control.emit(Notice(f"{text}, so the weights follow it."))
+        return retrained(self.plant, self.dataset(), network, SHARE, RATE, state)

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from labfit.data.dataset import Schema
-from labfit.events import Control
+from labfit.data.dataset import Schema, Split
+from labfit.events import Control, Notice
 from labfit.files import File
 from labfit.model.kernels.threads import one_pool
 from labfit.model.loop import LoopModel, Medium
@@ -26,6 +26,7 @@ from labfit.shots.host import HostLoop, hosted
 from labfit.shots.ports import Ports
 from labfit.shots.transfer import Transfer, nominal_model
 from labfit.training.plants.adapting import cells_on
+from labfit.training.plants.clock import in_words, planned
 from labfit.training.recipe import Recipe
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
@@ -52,6 +53,15 @@ def build(
     return Network(recipe.network, source, target, recipe.seed, model, cells, dtype)
 
 
+def _adapted(recipe: Recipe, loop: Nominal, control: Control, keep_nodes: bool = False) -> Recipe:
+    """With a clock that this loop can play. Refuses a recipe that cannot have one."""
+    new = planned(recipe, loop, keep_nodes)
+    cells_on(new, loop)
+    if new != recipe:
+        control.emit(Notice(f"To suit this rig, the clock has {in_words(new.network)}."))
+    return new
+
+
 @dataclass(frozen=True)
 class Plant:
     """Any plant can build a network, and train it on its `model`. Only a `started` one plays."""
@@ -68,6 +78,7 @@ class Plant:
     @classmethod
     def on_loop(cls, recipe: Recipe, loop: Nominal | None, control: Control) -> Self:
         """The model of a rig's nominal loop, whatever its channels can play."""
+        recipe = _adapted(recipe, loop, control) if loop else recipe
         return cls(recipe, control, loop=loop, twin=nominal_model(loop) if loop else None)
 
     @classmethod
@@ -76,7 +87,7 @@ class Plant:
         ports, bench = Ports.of(rig), rig if isinstance(rig, Bench) else None
         name = str(bench.path.resolve() if bench.path else bench.name) if bench else rig.name
         twin = Transfer.nominal(ports.settings).model(ports)
-        cells_on(recipe, ports.settings.loop)
+        recipe = _adapted(recipe, ports.settings.loop, control)
         return cls(recipe, control, name, ports.settings.loop, twin, bench=bench)
 
     def using(self, calibration: File | Calibration | None) -> Self:
@@ -91,8 +102,8 @@ class Plant:
         loaded = given if isinstance(given, Calibration) else Calibration.load(given)
         if self.bench:
             return replace(self, given=given)
-        cells_on(self.recipe, loaded.nominal)
-        return replace(self, loop=loaded.nominal, twin=loaded.twin, given=given)
+        recipe = _adapted(self.recipe, loaded.nominal, self.control)
+        return replace(self, recipe=recipe, loop=loaded.nominal, twin=loaded.twin, given=given)
 
     def started(self, anyway: bool = False) -> Self:
         """Calibrated, if the recipe says so or `anyway`, and ready to play."""
@@ -104,7 +115,11 @@ class Plant:
             return self
         needed = anyway or given or self.bench.settings.loop.feedback == "fixed"
         calibration = obtain(self.bench, given) if settings.calibrate or needed else None
-        return replace(self, rig=TrackedRig(self.bench, calibration, settings.track_drift))
+        recipe = self.recipe
+        if calibration and calibration.feedback == "fixed":  # its fibre is only now known
+            recipe = _adapted(recipe, calibration.nominal, self.control, keep_nodes=True)
+        rig = TrackedRig(self.bench, calibration, settings.track_drift)
+        return replace(self, recipe=recipe, rig=rig)
 
     @property
     def simulated(self) -> bool:
@@ -140,6 +155,12 @@ class Plant:
     def shots(self) -> Counter[str]:
         return Counter(self.rig.shots if self.rig else {})
 
+    def batches(self, train: Split) -> int:
+        """To train on in the loop. Where the host closes it, each takes a shot for every cycle."""
+        network, loop = self.recipe.network, self.recipe.in_loop
+        cycles = train.inputs.shape[1] if network.recurrent else network.cycles
+        return loop.shots // (cycles if self.digital and loop.frugal and loop.pretrain else 1)
+
     def build(self, schema: Schema, weights: Mapping[str, Array] | None = None) -> Network:
         network = build(self.recipe, schema, self.model, self.cells)
         if weights:
@@ -155,7 +176,10 @@ class Plant:
 
 
 @contextmanager
-def open_plant(recipe: Recipe, rig: Rig | Bench, control: Control) -> Iterator[Plant]:
+def open_plant(
+    recipe: Recipe, rig: Rig | Bench, control: Control, nominal: Nominal | None = None
+) -> Iterator[Plant]:
+    """A simulated bench is built to be the `nominal` loop, or else the recipe's."""
     with one_pool():
         if rig == MODEL:
             yield Plant(recipe, control)
@@ -163,5 +187,5 @@ def open_plant(recipe: Recipe, rig: Rig | Bench, control: Control) -> Iterator[P
             with rig.attached(control):
                 yield Plant.described(recipe, rig, control)
         else:
-            with connect(rig, recipe.nominal(), control) as bench:
+            with connect(rig, nominal or recipe.nominal(), control) as bench:
                 yield Plant.described(recipe, bench, control)

@@ -1,6 +1,8 @@
 """Running a trained network over many examples, and its score on them."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +12,13 @@ from labfit.events import Notice, Progress
 from labfit.model.signals import Array
 from labfit.network.chain import Network
 from labfit.network.layers import Pass
+from labfit.training.events import Result
 from labfit.training.learner import loss_of, metric_of, outputs_of, score_of, unscaled
 from labfit.training.plants.plant import Plant
 
 MODEL_BATCH = 256
 MODEL_BATCH_CELLS = 100_000_000
+FAR_BELOW, FAR_ABOVE, NEGLIGIBLE = 0.03, 2.5, 0.005  # accuracy; times the loss; loss
 LIMITED = "The arms cannot reach the largest weights now, so those play at their limit."
 
 Follow = Callable[[Network], Network]  # gives a network that suits the rig as it has drifted
@@ -75,3 +79,18 @@ def assess(
     loss = loss_of(schema, activations, split.targets.T)[0]
     score = score_of(metric_of(schema), outputs, targets, schema.output_scale)
     return Assessment(loss, score, outputs, targets)
+
+
+def beside_twin(
+    result: Result, plant: Plant, network: Network, schema: Schema, test: Split, rig: Assessment
+) -> Result:
+    """With the twin's score for the same weights, and whether the rig falls far short of it."""
+    if not plant.rig:
+        return result
+    twin = assess(plant, network, schema, test, on_rig=False)
+    if result.metric == "accuracy":
+        count = test.targets.size // test.targets.shape[-1]
+        short = twin.score - rig.score > FAR_BELOW + 1.5 / math.sqrt(count)
+    else:  # the loss is in units of the targets' spread
+        short = rig.loss > FAR_ABOVE * twin.loss + NEGLIGIBLE
+    return replace(result, twin_score=twin.score, short_of_twin=short)
