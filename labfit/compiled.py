@@ -3,17 +3,26 @@
 Importing this gives LabFit's functions with `cache=True` a cache that cannot stop a run.
 """
 
+import hashlib
+import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, config, dispatcher
+from numba.core import caching, ccallback, config, dispatcher
 from numba.core.sigutils import normalize_signature
 
 from labfit.folders import folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+IMPORTED = re.compile(rb"^from (labfit[\w.]*) import", re.MULTILINE)
+COMPILES = re.compile(
+    rb"^(from|import) (numba|labfit\.compiled|labfit\.model\.kernels)", re.MULTILINE
+)
 
 
 def kernel(function: Function) -> Function:
@@ -22,8 +31,29 @@ def kernel(function: Function) -> Function:
     return cast(Function, jit(function))
 
 
+@cache
+def _sources(module: str) -> dict[str, bytes]:
+    """A module's source, and that of each module whose compiled code it may use."""
+    source = Path(sys.modules[module].__file__ or "").read_bytes()
+    found = {module: source}
+    for name in IMPORTED.findall(source):
+        other = sys.modules.get(name.decode())
+        if other and other.__file__ and COMPILES.search(Path(other.__file__).read_bytes()):
+            found |= _sources(other.__name__)
+    return found
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """Compiles afresh what a power cut has damaged, and goes on if the disk is full."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba looks at the function's own file alone, though it inlines code from others.
+        whole = b"".join(_sources(function.__module__).values())
+        self._cache_file._source_stamp = (
+            self._cache_file._source_stamp,
+            hashlib.sha256(whole).digest(),
+        )
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -57,4 +87,4 @@ def _cache_for(function: Callable[..., Any]) -> Any:
 
 
 # Numba has no setting for this.
-dispatcher.FunctionCache = _cache_for  # type: ignore[attr-defined]
+dispatcher.FunctionCache = ccallback.FunctionCache = _cache_for  # type: ignore[attr-defined]

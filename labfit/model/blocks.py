@@ -130,8 +130,8 @@ class Curve:
     @cached_property
     def guide(self) -> NDArray[np.intp]:
         """For even stretches between the outer knots, the piece that each starts in."""
-        starts = np.linspace(self.knots[0], self.knots[-1], 1024, False) if self.knots else []
-        return np.searchsorted(self.knots, starts)
+        knots = self.knots or (0.0,)
+        return np.searchsorted(knots, np.linspace(knots[0], knots[-1], 1024, False))
 
 
 @dataclass(frozen=True)

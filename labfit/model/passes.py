@@ -13,6 +13,7 @@ from labfit.model.kernels.feedback import BLOCK_CELLS, arms_of
 from labfit.model.kernels.filters import BLOCK, Bank, filter_rows
 from labfit.model.kernels.neuron import KINDS
 from labfit.model.kernels.simd import WIDTH, aligned
+from labfit.model.kernels.threads import summed
 from labfit.model.loop import LoopModel
 from labfit.model.signals import Array, Clock, Signals, on_steps, shared_out, with_steps
 
@@ -61,17 +62,24 @@ class PaperPasses:
         self.lead = 1 + clock.cells
 
     def forward(self, J: Array, noise: Noise, states: Array, measured: bool, out: Array) -> None:
-        x, slope = states[0], states[1]
-        first_order.forward(self._schedule, J, self._b, self._M, *noise, x, slope, measured, out)
+        x, slope, plan = states[0], states[1], self._schedule
+        work, shared = (
+            aligned((len(x), plan.block * plan.hold * WIDTH), J.dtype),
+            (self._b, self._M),
+        )
+        first_order.forward(len(x), plan, work, J, *shared, *noise, x, slope, measured, out)
 
     def backward(
         self, states: Array, d_out: Array, truncation: int, d_J: Array
     ) -> tuple[Array, Array]:
         groups = min(states.shape[1], 16 if self._M.size < 100_000 else 4)
-        d_b, d_M = (np.empty((groups, *each.shape), d_J.dtype) for each in (self._b, self._M))
-        x, slope = states[0], states[1]
-        first_order.backward(self._schedule, self._M, x, slope, d_out, truncation, d_J, d_b, d_M)
-        return d_b[0], d_M[0]
+        d_b = np.zeros((groups, *self._b.shape), d_J.dtype)
+        d_M = np.empty((groups, *self._M.shape), d_J.dtype)
+        x, slope, work = states[0], states[1], aligned((groups, 2, self.lead * WIDTH), d_J.dtype)
+        first_order.backward(
+            groups, self._schedule, work, self._M, x, slope, d_out, truncation, d_J, d_b, d_M
+        )
+        return summed(d_b), summed(d_M)
 
 
 @lru_cache(maxsize=32)
@@ -159,14 +167,16 @@ class GeneralPasses:
         levels[0] = self.model.phase
         levels[0, : self.signals.batch] += self.phases
         (filters, wired), shared = self._wiring[:2], (self._b, self._M, levels, *noise)
-        work = work_for(filters, len(x))
+        tiles, work = len(x), work_for(filters, len(x))
         if measured:  # what came before was not recorded
             lone, first = wired._replace(layers=wired.layers[:1]), np.ascontiguousarray(J[:1])
             rest = np.empty((len(x), self.lead + wired.hold, WIDTH), J.dtype)
             nowhere = np.empty((1, 0, J.shape[2]), J.dtype)
-            general.forward(filters, lone, work, first, *shared, rest, False, slopes, nowhere)
+            general.forward(
+                tiles, filters, lone, work, first, *shared, rest, False, slopes, nowhere
+            )
             x[:, : self.lead] = rest[:, : self.lead]
-        general.forward(filters, wired, work, J, *shared, x, measured, slopes, out)
+        general.forward(tiles, filters, wired, work, J, *shared, x, measured, slopes, out)
         if measured:
             steps, read, batch = out.shape
             cells = x[:, x.shape[1] - read * self._b.shape[1] :]
@@ -183,7 +193,7 @@ class GeneralPasses:
         asked = aligned((groups, adjoint.ring_rows(wired) * WIDTH), d_J.dtype)
         x, slopes = self._split(states)
         adjoint.backward(
-            filters, wired, work, asked, self._M, x, slopes, d_out, truncation, d_J, sums
+            groups, filters, wired, work, asked, self._M, x, slopes, d_out, truncation, d_J, sums
         )
         rows = sums.sum(0)
         filter_rows(channels, work_for(channels), rows)

@@ -7,8 +7,8 @@ import numpy as np
 
 from labfit.model.discrete import filtered, work_for
 from labfit.model.kernels.filters import BLOCK
-from labfit.model.kernels.general import forward_tile
-from labfit.model.kernels.simd import WIDTH, padded
+from labfit.model.kernels.general import forward
+from labfit.model.kernels.simd import WIDTH, aligned, padded
 from labfit.model.loop import LoopModel
 from labfit.model.passes import circuit
 from labfit.model.signals import Array
@@ -53,7 +53,7 @@ def simulate(
     A caller that has filled up the drive's tiles says how many `records` count.
     """
     records, J, hold = records or drive.shape[1], padded(drive, FLOAT)[:, None], model.substeps
-    cells, batch = len(J) * hold, J.shape[2]
+    cells, batch, tiles = len(J) * hold, J.shape[2], J.shape[2] // WIDTH
     bank, wired = circuit(model, sample / model.substeps, hold, 1, 1, FLOAT)
     arms, wired = len(model.delays), wired._replace(settled=settled)
     M = np.zeros((arms, cells, 1)) if weights is None or not arms else weights
@@ -63,22 +63,15 @@ def simulate(
     if M.shape[:2] != (len(wired.shifts), cells) or M.shape[2] not in (1, batch):
         raise ValueError("the weights do not fit the drive")
     if measured is None:
-        x: Array = np.empty((wired.lead + cells, WIDTH))
+        x = aligned((tiles, wired.lead + cells, WIDTH), FLOAT)
     elif len(measured) >= wired.lead + cells and measured.shape[1] == batch:
-        x, wired = measured, wired._replace(lead=len(measured) - cells, block=BLOCK)
+        x, wired = measured[None], wired._replace(lead=len(measured) - cells, block=BLOCK)
     else:
         raise ValueError("the measured x does not fit the drive")
-    levels, out = np.ones((2, batch)), np.empty_like(J)
+    levels, out = np.ones((2, batch)), aligned(J.shape, FLOAT)
     levels[0, :records], levels[1, :records] = model.phase + phases, powers
-    b, none, seeds = (
-        np.zeros((1, cells, 1)) if b is None else np.ascontiguousarray(b[None]),
-        np.empty((0, 0)),
-        np.empty(0, np.int64),
-    )
-    work = work_for(bank)
-    for column in range(0, batch, WIDTH):
-        forward_tile(
-            bank, wired, work, column, J, b, M[None], levels, np.empty(0), seeds, x,
-            measured is not None, none, out,
-        )  # fmt: skip
+    b = np.zeros((1, cells, 1)) if b is None else np.ascontiguousarray(b[None])
+    quiet, no_slopes = (np.empty(0), np.empty((tiles, 0), np.int64)), np.empty((tiles, 0, 0))
+    work, is_fed = work_for(bank, tiles), measured is not None
+    forward(tiles, bank, wired, work, J, b, M[None], levels, *quiet, x, is_fed, no_slopes, out)
     return out[:, 0, :records]

@@ -9,11 +9,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numba import prange
 from numpy.typing import NDArray
 
 from labfit.errors import SettingError
 from labfit.model.kernels.first_order import FLOOR
+from labfit.model.kernels.sharing import Turns, share
 from labfit.model.kernels.threads import threaded
 from labfit.model.signals import Array
 from labfit.network.bases import along
@@ -83,11 +83,11 @@ class Descent(Optimiser):
 
 @threaded
 def _adam(
-    values: Array, gradients: Array, mean: Array, square: Array,
+    turns: Turns, values: Array, gradients: Array, mean: Array, square: Array,
     blocks: Any, rates: Array, decays: Array, count: int,
 ) -> None:  # fmt: skip
-    for block in prange(len(blocks)):
-        first, last, k = blocks[block]
+    for block in range(*share(turns)):
+        first, last, k = blocks[block, 0], blocks[block, 1], blocks[block, 2]
         real, root = values.dtype.type, math.sqrt(1 - BETA2**count)
         rate, epsilon = real(rates[k] * root / (1 - BETA1**count)), real(1e-8 * root)
         shrink = real(1 - rates[k] * decays[k])
@@ -117,8 +117,8 @@ class Adam(Descent):
     def _move(self, rates: Array) -> None:
         network, (mean, square, count) = self.network, self.state.values()
         count[0] += 1
-        weights = network.values, network.gradients
-        _adam(*weights, mean, square, self._blocks, rates, self._decays, count[0])
+        weights, blocks = (network.values, network.gradients), self._blocks
+        _adam(len(blocks), *weights, mean, square, blocks, rates, self._decays, count[0])
 
 
 class Soap(Descent):

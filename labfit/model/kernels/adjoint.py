@@ -6,7 +6,6 @@ A block's rows run backwards in time, which makes each filter its own adjoint.
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from labfit.model.kernels.filters import BLOCK, MAIN, SIDE, SPARE, Bank, fill, filtered, forget
 from labfit.model.kernels.general import (
@@ -18,8 +17,9 @@ from labfit.model.kernels.general import (
     hold_steps,
     sum_steps,
 )
+from labfit.model.kernels.sharing import Turns, share
 from labfit.model.kernels.simd import WIDTH, add_totals, prefetch, row, set_row, spread, total, uint
-from labfit.model.kernels.threads import routine, threaded
+from labfit.model.kernels.threads import merged, routine, threaded
 from labfit.model.signals import Array
 
 
@@ -62,8 +62,8 @@ def _ask(
     set_row(asked, at, row(asked, at) + carried)
 
 
-@routine
-def _backward_tile(
+@merged
+def _backward(
     bank: Bank, circuit: Circuit, work: Array, asked: Array, column: Any, M: Array, x: Array,
     slopes: Array, d_out: Array, truncation: int, d_J: Array, d_shared: Array,
 ) -> None:  # fmt: skip
@@ -118,16 +118,16 @@ def _backward_tile(
 
 @threaded
 def backward(
-    bank: Bank, circuit: Circuit, work: Array, asked: Array, M: Array, x: Array,
+    turns: Turns, bank: Bank, circuit: Circuit, work: Array, asked: Array, M: Array, x: Array,
     slopes: Array, d_out: Array, truncation: int, d_J: Array, d_shared: Array,
 ) -> None:  # fmt: skip
     """Each group of tiles adds to its own part of `d_shared`.
 
     That is (groups, layers, b and each M_d, cells), with time running backwards.
     """
-    for group in prange(len(work)):
+    for group in range(*share(turns)):
         for k in range(group * len(x) // len(work), (group + 1) * len(x) // len(work)):
-            _backward_tile(
-                bank, circuit, work[group], asked[group], np.int64(k) * WIDTH, M, x[k], slopes[k],
-                d_out, truncation, d_J, d_shared[group],
+            _backward(
+                bank, circuit, work[group], asked[group], k * WIDTH, M, x[k], slopes[k], d_out,
+                truncation, d_J, d_shared[group],
             )  # fmt: skip

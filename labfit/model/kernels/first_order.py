@@ -8,12 +8,13 @@ a cycle of history, and then the cycles.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import prange
 
 from labfit.model.kernels.feedback import feed, feed_back
+from labfit.model.kernels.filters import fill
 from labfit.model.kernels.neuron import NOISE_SIZE, respond_to
+from labfit.model.kernels.sharing import Turns, share
 from labfit.model.kernels.simd import WIDTH, load, prefetch, spread, store, total, uint
-from labfit.model.kernels.threads import compiled, threaded
+from labfit.model.kernels.threads import compiled, merged, threaded
 from labfit.model.signals import Array
 
 AHEAD = 64  # rows to fetch early, for states that outgrow the cache
@@ -51,19 +52,18 @@ def filtered(f: Any, fast: Any, slow: Any, response: Any) -> Any:
     return x, fast, slow
 
 
-@compiled
+@merged
 def _forward(
-    tile: Any, schedule: Schedule, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
-    x: Array, slope: Array, measured: bool, out: Array,
+    tile: Any, schedule: Schedule, a: Array, J: Array, b: Array, M: Array, noise: Array,
+    seeds: Any, x: Array, slope: Array, measured: bool, out: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = J.shape
     hold, block, fine, kind, x0, r, layers, plain, table, fractions = schedule
     cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
-    a = np.empty(block * hold * WIDTH, x.dtype)
     zero, mean = spread(0.0, x), spread(1 / hold, x)
     fast, slow = zero + x0, zero
     if layers[0] >= 0:
-        x[: (1 + cells) * WIDTH] = x0
+        fill(x, np.int64(0), 1 + cells, fast)
     for cycle in range(cycles):
         layer, read = layers[cycle], cycle - cycles + out.shape[1]
         now = 1 + (cycle + 1) * cells
@@ -102,23 +102,22 @@ def _forward(
                     prefetch(out, place + batch)
 
 
-@compiled
+@merged
 def _backward(
-    tile: Any, schedule: Schedule, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
-    d_J: Array, d_b: Array, d_M: Array,
+    tile: Any, schedule: Schedule, work: Array, M: Array, x: Array, slope: Array, d_out: Array,
+    truncation: int, d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = d_J.shape
     hold, _, fine, _, _, r, layers, plain, table, fractions = schedule
     cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
-    error = np.empty(cells * WIDTH, x.dtype)
-    sources = np.full((1 + cells) * WIDTH, FLOOR, x.dtype)  # what the next cycle asks of x
+    error, sources = work[0], work[1]  # the second is what the next cycle asks of x
     zero, mean = spread(0.0, x), spread(1 / hold, x)
     fast, slow = zero, zero
     for cycle in range(cycles - 1, -1, -1):
         layer, read = layers[cycle], cycle - cycles + d_out.shape[1]
         now = 1 + (cycle + 1) * cells
-        if truncation and (cycles - 1 - cycle) % truncation == 0:
-            sources[:] = FLOOR
+        if (cycles - 1 - cycle) % (truncation or cycles) == 0:
+            fill(sources, np.int64(0), 1 + cells, zero + FLOOR)
             fast, slow = zero, zero
         for step in range(steps - 1, -1, -1):
             held, summed = zero, zero
@@ -148,52 +147,28 @@ def _backward(
             feed_back((plain, table, fractions), fine, hold, cells, arrays)
 
 
-@compiled
-def _clear(d_b: Array, d_M: Array) -> None:
-    d_b.fill(0)
-    d_M.fill(0)
-
-
-@compiled
-def _gather(half: Any, groups: Array) -> None:
-    """Add one half of each group to the first group."""
-    flat = groups.reshape(len(groups), groups[0].size)
-    part = slice(half * flat.shape[1] // 2, (half + 1) * flat.shape[1] // 2)
-    for group in range(1, len(flat)):
-        into, values = flat[0, part], flat[group, part]
-        for i in range(len(into)):
-            into[i] += values[i]
-
-
 @threaded
 def forward(
-    schedule: Schedule, J: Array, b: Array, M: Array, noise: Array, seeds: Any,
-    x: Array, slope: Array, measured: bool, out: Array,
+    turns: Turns, schedule: Schedule, work: Array, J: Array, b: Array, M: Array, noise: Array,
+    seeds: Any, x: Array, slope: Array, measured: bool, out: Array,
 ) -> None:  # fmt: skip
     """Fill `x`, `slope` = f'(a), and `out`, the mean of x over each step of the last cycles.
 
     If `x` was `measured`, it stays as it is, and a is rebuilt from it.
     """
-    for k in prange(len(x)):
-        _forward(np.int64(k), schedule, J, b, M, noise, seeds[k], x[k], slope[k], measured, out)
+    for k in range(*share(turns)):
+        _forward(k, schedule, work[k], J, b, M, noise, seeds[k], x[k], slope[k], measured, out)
 
 
 @threaded
 def backward(
-    schedule: Schedule, M: Array, x: Array, slope: Array, d_out: Array, truncation: int,
-    d_J: Array, d_b: Array, d_M: Array,
+    turns: Turns, schedule: Schedule, work: Array, M: Array, x: Array, slope: Array, d_out: Array,
+    truncation: int, d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
-    """Theorems 1 and 2 in linear time.
-
-    Each group of tiles sums into its own `d_b` and `d_M`, and the first ends with the total.
-    """
-    for group in prange(len(d_M)):
-        own_b, own_M = d_b[group], d_M[group]
-        _clear(own_b, own_M)
+    """Theorems 1 and 2 in linear time. Each group of tiles sums into its own `d_b` and `d_M`."""
+    for group in range(*share(turns)):
+        own, own_b, own_M = work[group], d_b[group], d_M[group]
+        for i in range(own_M.size):
+            own_M.flat[i] = 0
         for k in range(group * len(x) // len(d_M), (group + 1) * len(x) // len(d_M)):
-            _backward(
-                np.int64(k), schedule, M, x[k], slope[k], d_out, truncation, d_J, own_b, own_M
-            )
-    for part in prange(2):
-        _gather(np.int64(part), d_b)
-        _gather(np.int64(part), d_M)
+            _backward(k, schedule, own, M, x[k], slope[k], d_out, truncation, d_J, own_b, own_M)

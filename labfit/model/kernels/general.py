@@ -7,10 +7,10 @@ through one part of the loop after another. `x` has `lead` rows of history, and 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import prange
 
 from labfit.model.kernels.filters import MAIN, SIDE, SPARE, Bank, fill, filtered, forget
 from labfit.model.kernels.neuron import NOISE_SIZE, respond_to, tanh
+from labfit.model.kernels.sharing import Turns, share
 from labfit.model.kernels.simd import (
     WIDTH,
     bounded,
@@ -22,7 +22,7 @@ from labfit.model.kernels.simd import (
     store,
     uint,
 )
-from labfit.model.kernels.threads import compiled, entry, routine, threaded
+from labfit.model.kernels.threads import compiled, merged, routine, threaded
 from labfit.model.signals import Array
 
 IDENTITY = -1
@@ -163,8 +163,8 @@ def _modulate(
             prefetch(x, place + i * WIDTH)  # this loop has time to spare for the memory
 
 
-@entry
-def forward_tile(
+@merged
+def _forward(
     bank: Bank, circuit: Circuit, work: Array, column: Any, J: Array, b: Array, M: Array,
     levels: Array, noise: Array, seeds: Any, x: Array, measured: bool, slopes: Array, out: Array,
 ) -> None:  # fmt: skip
@@ -240,11 +240,13 @@ def forward_tile(
 
 @threaded
 def forward(
-    bank: Bank, circuit: Circuit, work: Array, J: Array, b: Array, M: Array, levels: Array,
-    noise: Array, seeds: Any, x: Array, measured: bool, slopes: Array, out: Array,
+    turns: Turns, bank: Bank, circuit: Circuit, work: Array, J: Array, b: Array, M: Array,
+    levels: Array, noise: Array, seeds: Any, x: Array, measured: bool, slopes: Array, out: Array,
 ) -> None:  # fmt: skip
-    for k in prange(len(x)):
-        forward_tile(
-            bank, circuit, work[k], np.int64(k) * WIDTH, J, b, M, levels, noise, seeds[k], x[k],
-            measured, slopes[k], out,
+    """A turn for each tile. `x` is (tiles, rows, WIDTH), or (1, rows, examples)."""
+    for k in range(*share(turns)):
+        own = x[min(k, len(x) - 1)]
+        _forward(
+            bank, circuit, work[k], k * WIDTH, J, b, M, levels, noise, seeds[k], own, measured,
+            slopes[k], out,
         )  # fmt: skip

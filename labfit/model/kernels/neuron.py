@@ -3,10 +3,11 @@
 from typing import Any, get_args
 
 import numpy as np
-from numba import prange, types
+from numba import types
 from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
+from labfit.model.kernels.sharing import Turns, share
 from labfit.model.kernels.simd import WIDTH, bounded, load, rounded, store
 from labfit.model.kernels.threads import compiled, threaded
 from labfit.model.signals import Array, Nonlinearity
@@ -82,30 +83,29 @@ def respond_to(a: Any, kind: int) -> Any:
     return sine, cosine
 
 
-@compiled
-def _activate(z: Array, slope: Array, bias: float, kind: int, scale: float) -> None:
-    for i in range(0, len(z) - WIDTH + 1, WIDTH):
-        value, derivative = respond_to(load(z, i) + bias, kind)
-        store(z, i, value * scale)
-        store(slope, i, derivative * scale)
-
-
-@compiled
-def _activate_rows(z: Array, slope: Array, bias: Array, kind: int, scale: float) -> None:
-    rest, last = z.shape[1] % WIDTH, np.zeros((2, WIDTH), z.dtype)
-    for row in range(len(z)):
-        _activate(z[row], slope[row], bias[row], kind, scale)
-        if rest:
-            for i in range(rest):
-                last[0, i] = z[row, i - rest]
-            _activate(last[0], last[1], bias[row], kind, scale)
-            for i in range(rest):
-                z[row, i - rest], slope[row, i - rest] = last[0, i], last[1, i]
-
-
 @threaded
+def _activate(
+    turns: Turns, z: Array, slope: Array, bias: Array, kind: int, scale: float, spare: Array
+) -> None:
+    for block in range(*share(turns)):
+        whole, columns, last = z.shape[1] // WIDTH * WIDTH, z.shape[1], spare[block]
+        for k in range(block * ROWS, min((block + 1) * ROWS, len(z))):
+            for i in range(whole, columns):
+                last[i - whole] = z[k, i]
+            for i in range(0, columns, WIDTH):
+                a = load(z, k * columns + i) if i < whole else load(last, 0)
+                value, derivative = respond_to(a + bias[k], kind)
+                if i < whole:
+                    store(z, k * columns + i, value * scale)
+                    store(slope, k * columns + i, derivative * scale)
+                else:
+                    store(last, 0, value * scale)
+                    store(last, WIDTH, derivative * scale)
+            for i in range(whole, columns):
+                z[k, i], slope[k, i] = last[i - whole], last[WIDTH + i - whole]
+
+
 def activate(z: Array, slope: Array, bias: Array, kind: int, scale: float) -> None:
     """For the host's layers: replace each row of z by scale · f(z + bias), and give its slope."""
-    for block in prange((len(z) + ROWS - 1) // ROWS):
-        part = slice(block * ROWS, (block + 1) * ROWS)
-        _activate_rows(z[part], slope[part], bias[part], kind, scale)
+    blocks = -(-len(z) // ROWS)
+    _activate(blocks, z, slope, bias, kind, scale, np.zeros((blocks, 2 * WIDTH), z.dtype))

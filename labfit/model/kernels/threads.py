@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
-from typing import Any, cast
+from typing import Any, Concatenate, ParamSpec, cast
 
 import numba
 import numpy as np
@@ -14,11 +14,14 @@ import scipy.linalg  # noqa: F401 - loads the BLAS that Numba calls, so that it 
 from threadpoolctl import threadpool_limits
 
 from labfit.compiled import Function
+from labfit.model.kernels.sharing import Turns, all_threads, share
 from labfit.model.signals import Array
 
 # GNU OpenMP spins for milliseconds while it waits for a thread. On a busy computer that thread
 # needs the very core that is spinning, and training becomes fifty times slower.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+P = ParamSpec("P")
 
 
 class _Pool:
@@ -32,18 +35,13 @@ class _Pool:
         self._lock = threading.Lock()
         self._elapsed = self._worked = self._rest = self._alone_until = 0.0
 
-    def run(self, kernel: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    def run(self, kernel: Callable[..., None], turns: int, arguments: tuple[Any, ...]) -> None:
+        if turns < 2 or THREADS < 2 or time.perf_counter() < self._alone_until:
+            return kernel((0, 0, turns), *arguments)
         with self._lock:
-            began = time.perf_counter()
-            if began < self._alone_until:
-                threads = numba.get_num_threads()
-                numba.set_num_threads(1)
-                try:
-                    return kernel(*arguments)
-                finally:
-                    numba.set_num_threads(threads)
+            pool, began = all_threads().address, time.perf_counter()
             worked = time.thread_time()
-            kernel(*arguments)
+            kernel((pool, 0, turns), *arguments)
             self._worked += time.thread_time() - worked
             self._elapsed += time.perf_counter() - began
             if self._elapsed > 0.05:
@@ -55,34 +53,41 @@ class _Pool:
 
 
 _POOL = _Pool()
-EXACT: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Kernels allocate nothing, which spares them the counting of references.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+INNER: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
     """For use inside kernels."""
-    return cast(Function, numba.njit(function, forceinline=True, **EXACT, **INNER))
+    return cast(Function, numba.njit(function, forceinline=True, **INNER))
 
 
 def routine(function: Function) -> Function:
-    """Too large to inline. It may not allocate, which spares it the counting of references."""
-    return cast(Function, numba.njit(function, _nrt=False, **EXACT, **INNER))
+    """The same, but too large to inline."""
+    return cast(Function, numba.njit(function, **INNER))
+
+
+def merged(function: Function) -> Function:
+    """The body of one kernel. Merged before compiling, it is not compiled twice."""
+    return cast(Function, numba.njit(function, inline="always", **INNER))
 
 
 def entry(function: Function) -> Function:
-    """A routine that Python calls too. Cached on disk."""
-    return cast(Function, numba.njit(function, _nrt=False, nogil=True, cache=True, **EXACT))
+    """A kernel that Python calls. Cached on disk."""
+    options = OPTIONS | {"nogil": True, "cache": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(function, **options))
 
 
-def threaded(function: Function) -> Function:
-    """A kernel with a `prange` and no result, cached on disk."""
-    kernel = numba.njit(function, parallel=True, nogil=True, cache=True, error_model="numpy")
+def threaded(function: Callable[Concatenate[int, P], None]) -> Callable[Concatenate[int, P], None]:
+    """A kernel with a loop to `share`. For its `turns`, Python passes how many there are."""
+    kernel = entry(function)
 
     @wraps(function)
-    def run(*arguments: Any) -> None:
-        _POOL.run(kernel, arguments)
+    def run(turns: int, /, *arguments: P.args, **_: P.kwargs) -> None:
+        _POOL.run(kernel, turns, arguments)
 
-    return cast(Function, run)
+    return run
 
 
 def one_pool() -> AbstractContextManager[object]:
@@ -90,11 +95,16 @@ def one_pool() -> AbstractContextManager[object]:
     return cast(AbstractContextManager[object], threadpool_limits(1, user_api="blas"))
 
 
+@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=True)  # type: ignore[untyped-decorator]
+def _dot(a: Array, b: Array, out: Array) -> None:
+    np.dot(a, b, out)  # which may allocate a copy
+
+
 @threaded
-def _multiply(a: Array, b: Array, out: Array, parts: int) -> None:
-    for part in numba.prange(parts):
+def _multiply(turns: Turns, a: Array, b: Array, out: Array, parts: int) -> None:
+    for part in range(*share(turns)):
         first, last = part * len(a) // parts, (part + 1) * len(a) // parts
-        np.dot(a[first:last], b, out[first:last])
+        _dot(a[first:last], b, out[first:last])
 
 
 def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -104,5 +114,30 @@ def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
     if a.size * b.shape[1] < 1_000_000 or len(a) < 16 or not b.flags.forc:
         return cast(Array, np.dot(a, b, out))
     out = np.empty((len(a), b.shape[1]), a.dtype) if out is None else out
-    _multiply(np.ascontiguousarray(a), b, out, 2 if len(a) < 512 else 4)
+    if (len(b), *out.shape, b.dtype, out.dtype) != (
+        a.shape[1],
+        len(a),
+        b.shape[1],
+        a.dtype,
+        a.dtype,
+    ):
+        raise ValueError("the matrices do not fit")
+    parts = 2 if len(a) < 512 else 4
+    _multiply(parts, np.ascontiguousarray(a), b, out, parts)
     return out
+
+
+@threaded
+def _gather(turns: Turns, groups: Array) -> None:
+    for half in range(*share(turns)):
+        for group in range(1, len(groups)):
+            for i in range(half * groups.shape[1] // 2, (half + 1) * groups.shape[1] // 2):
+                groups[0, np.uint64(i)] += groups[np.uint64(group), np.uint64(i)]
+
+
+def summed(groups: Array) -> Array:
+    """Over the first axis of a contiguous array, which it may overwrite."""
+    if groups[1:].size < 100_000:
+        return cast(Array, groups.sum(0))
+    _gather(2, groups.reshape(len(groups), -1))
+    return cast(Array, groups[0])
