@@ -170,7 +170,7 @@ class Tour:
             self.take(window.calibrate, "busy")
             window.show_panel(window.bench)
             self.press(window.bench, "Play", wait=False)
-            self.wait(lambda: window.bench.curve.lines)
+            self.wait(lambda: window.bench.scope.curve.lines)
             self.take(window.bench, "busy")
             self.session.stop()
             self.wait(lambda: not self.session.busy)

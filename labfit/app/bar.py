@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from PyQt6.QtCore import Qt
+from PyQt6.QtCore import Qt, QTimer
 from PyQt6.QtGui import QAction, QColor, QTextCharFormat, QTextCursor
 from PyQt6.QtWidgets import QFrame, QPlainTextEdit, QProgressBar
 
@@ -14,8 +14,9 @@ from labfit.app.state.messages import reworded
 from labfit.app.state.preferences import LONGEST_IDLE
 from labfit.app.state.results import DIGITAL, Origin
 from labfit.app.state.session import Session
+from labfit.app.state.wait import NOTICED
 from labfit.app.widgets import Elided, button, column, holder, label, row, set_state, tip
-from labfit.events import Event, Notice, Progress
+from labfit.events import Event, Notice
 
 OUTPUTS = {
     "on": ("●  OUTPUTS ON", "The laser, the bias or a generator is on."),
@@ -38,8 +39,9 @@ class Bar(QFrame):
         self.rig, self.chosen = Elided("figure"), Elided("problem")
         self.activity, self.progress = Elided("muted"), QProgressBar()
         self.progress.setTextVisible(False)
-        work = holder(column(self.activity, self.progress))
-        work.setFixedWidth(250)
+        self.left = label(style="muted")
+        work = holder(column(row(self.activity, self.left, grow=self.activity), self.progress))
+        work.setFixedWidth(290)
         connect = commands.add(
             "Connect", "Turn the laser and the bias on, and keep them on between jobs.",
             session.connect_rig, lambda: not (session.busy or session.rig.is_model),
@@ -47,6 +49,10 @@ class Bar(QFrame):
         disconnect = commands.add(
             "Disconnect", "Turn the rig off, and let go of it.",
             session.disconnect_rig, lambda: session.held_is_idle,
+        )  # fmt: skip
+        warm = commands.add(
+            "Warm up", "Connect, and wait until the phase and the power have stopped drifting.",
+            session.warm_up, lambda: not (session.busy or session.rig.is_model),
         )  # fmt: skip
         self._connect, self._disconnect = button(connect), button(disconnect)
         self.idle = Number(
@@ -57,15 +63,17 @@ class Bar(QFrame):
         self.idle.valueChanged.connect(lambda value: session.preferences.set("idle_minutes", value))
         names = column(self.rig, self.chosen)
         names.setSpacing(0)
-        hold = row(self._connect, self._disconnect, label("Off if idle for", "muted"), self.idle)
+        idle = label("Off if idle for", "muted"), self.idle
+        hold = row(self._connect, self._disconnect, warm, *idle)
         stop = commands.actions["STOP"]
         layout = row(self.kind, names, work, hold, self.outputs, stop, grow=names)
         layout.setContentsMargins(10, 6, 10, 6)
-        layout.setSpacing(14)
+        layout.setSpacing(10)
         self.setLayout(layout)
-        self._job: object = None
+        self.clock = QTimer(self)
+        self.clock.timeout.connect(self._show_work)
+        self.clock.start(200)
         session.changed.connect(self.refresh)
-        session.happened.connect(self._take)
 
     def refresh(self) -> None:
         session, rig = self.session, self.session.active_rig
@@ -92,18 +100,21 @@ class Bar(QFrame):
         self.outputs.setText(OUTPUTS[state][0])
         self.outputs.setToolTip(tip(OUTPUTS[state][1]))
         set_state(self.outputs, state)
-        job = session.jobs[-1] if session.jobs else None
-        if session.paused:
-            self.activity.setText("Paused")
-        elif job is not self._job or not job or self.activity.text() == "Paused":
-            self.activity.setText(f"{job.title}…" if job else "Idle")
-            self.progress.reset()
-        self._job = job
+        self._show_work()
 
-    def _take(self, event: Event) -> None:
-        if isinstance(event, Progress) and not self.session.paused:
-            self.activity.setText(f"{event.stage}: {event.done:,} of {event.total:,}")
-            self.progress.setValue(100 * event.done // max(event.total, 1))
+    def _show_work(self) -> None:
+        session, wait = self.session, self.session.wait()
+        if session.paused or not wait or not (session.busy or wait.elapsed() > NOTICED):
+            texts, share = ("Paused" if session.paused else "Idle", ""), 0.0
+        elif session.live:
+            texts, share = (f"{wait.stage}…", ""), 0.0
+        else:
+            texts, known = wait.texts(), wait.share()
+            # Work of unknown length fills the bar ever more slowly.
+            share = wait.elapsed() / (wait.elapsed() + 10) if known is None else known
+        self.activity.setText(texts[0])
+        self.left.setText(texts[1])
+        self.progress.setValue(round(100 * share))
 
 
 class Banner(QFrame):

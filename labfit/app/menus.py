@@ -58,7 +58,9 @@ class Menus(QMenuBar):
         whole = partial(save_picture, self._commands, window, False)
         menu.addAction(add("Save window…", "Save the window as a picture.", whole))
         menu.addSeparator()
-        menu.addActions(self._commands.actions[n] for n in ("Connect", "Disconnect", "STOP"))
+        menu.addActions(
+            self._commands.actions[n] for n in ("Connect", "Warm up", "Disconnect", "STOP")
+        )
         menu.addAction(add("Quit", "Turn outputs off and close.", window.close, key="Ctrl+Q"))
 
     def _view(self, menu: QMenu) -> None:

@@ -211,9 +211,3 @@ def pick(
         dialog.setFileMode(modes.ExistingFile if kinds else modes.Directory)
     dialog.fileSelected.connect(lambda name: then(Path(name)))
     dialog.show()
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -67,12 +67,12 @@ class Window(QMainWindow):
         self.setStyleSheet(sheet)  # only now, or each widget is styled again with each new parent
         self.setWindowTitle(f"LabFit {version('labfit-loop')}")
         self.setAcceptDrops(True)
-        self.easel = Easel(self, lambda: session.busy)
+        self.easel = Easel(self, lambda: session.busy and not session.live)
         session.asked.connect(self.ask)
         session.happened.connect(self._take)
         session.changed.connect(self._close_if_idle)
-        self.bench.kept.connect(lambda: session.guarded(session.keep_by_hand))
         self.book.opened.connect(lambda path: session.guarded(self.open, path))
+        self.calibrate.adopted.connect(self.train.reveal)
         self.book.applied.connect(self.predict.use)
         for number in self.findChildren(Number):
             number.refused.connect(lambda text: session.complain(LabFitError(text)))

@@ -51,7 +51,7 @@ class Operator:
 
     def wait(self, condition):
         try:
-            self.qtbot.waitUntil(lambda: bool(condition()), timeout=150_000)
+            self.qtbot.waitUntil(lambda: bool(condition()), timeout=90_000)
         except self.qtbot.TimeoutError:
             pytest.fail(f"The window never got there. Its log:\n{self.log}")
 

@@ -107,10 +107,10 @@ def test_the_bench_comes_back_after_a_recipe_with_no_loop(operator):
     session.choose_rig("sim:harsh:4")
     session.choose_recipe("antiderivative")
     assert session.rig == "model" and "no loop" in operator.log
-    for plot in window.bench.trace, window.calibrate.fit:
+    for plot in window.bench.scope.trace, window.calibrate.fit:
         assert "Choose a bench" in plot.hint.text()
     session.choose_recipe("digits")
-    assert session.rig == "sim:harsh:4" and "Press Play" in window.bench.trace.hint.text()
+    assert session.rig == "sim:harsh:4" and "Press Play" in window.bench.scope.trace.hint.text()
     session.choose_rig("model")
     for name in "antiderivative", "digits":
         session.choose_recipe(name)
@@ -153,9 +153,10 @@ def test_values_set_by_hand_are_neither_lost_nor_used_unrecorded(operator):
         assert "5.25 V by hand" in operator.dialog().text() and not operator.session.busy
         operator.answer("Cancel")
     operator.do(bench, "Turn off")
-    assert "the bias at 5.25 V" in operator.log and bench.trace.lines
+    assert "the bias at 5.25 V" in operator.log
+    operator.do(bench, "Play once")
     operator.session.choose_rig("sim:ideal")
-    assert not bench.trace.lines and bench.figures["swing"].value.text() == "–"
+    assert not bench.scope.trace.lines and bench.scope.figures["swing"].value.text() == "–"
 
 
 def test_a_hold_is_taken_back_and_the_queue_ends_by_naming_failures(operator):

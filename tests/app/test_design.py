@@ -143,11 +143,3 @@ def test_other_kinds_of_network_are_previewed_and_watched(operator, name):
     operator.do(window.train, "Start")
     assert [line.label for line in window.train.outcome.lines] == ["true", "predicted"]
     assert bool(window.train.trace.lines) == (name == "narma10")  # the other has no loop
-
-
-def test_one_example_plays_on_every_channel(operator):
-    bench = operator.window.bench
-    operator.qtbot.keyClicks(bench.shape, "O")
-    operator.do(bench, "Play once")
-    assert [line.label for line in bench.drive.lines] == ["J", "b", "M1", "M2", "M3"]
-    assert bench.trace.lines[0].x[-1] >= bench.drive.lines[0].x[-1] > 30e-6

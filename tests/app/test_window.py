@@ -67,7 +67,7 @@ def test_an_oscilloscope_file_is_shown_with_cursors_zoom_and_export(operator, tm
     drop(operator, path)
     operator.answer("oscilloscope")
     operator.settle()
-    plot = operator.window.bench.trace
+    plot = operator.window.bench.scope.trace
     assert plot.lines[0].x[[0, -1]] == pytest.approx([-2e-6, 2.999e-6])
 
     centre = plot.canvas.viewport().rect().center()
@@ -76,7 +76,7 @@ def test_an_oscilloscope_file_is_shown_with_cursors_zoom_and_export(operator, tm
     assert plot.readout(plot.mark_line.value() + 1e-6, 0.5) == "Δ 1 µs, 500 mV"
     plot.view.scaleBy(x=0.1)
     plot.view.sigRangeChangedManually.emit([True, False])
-    assert np.ptp(operator.window.bench.drive.zoom) == pytest.approx(0.5e-6, rel=0.01)
+    assert np.ptp(operator.window.bench.scope.drive.zoom) == pytest.approx(0.5e-6, rel=0.01)
 
     for outcome in "", "never overwrites":
         Plot.touched = plot
@@ -94,7 +94,7 @@ def test_a_file_that_cannot_be_opened_gets_a_sentence(operator, tmp_path):
 
 
 def test_users_text_stays_text(operator, server, rig_file):
-    window, plot = operator.window, operator.window.bench.trace
+    window, plot = operator.window, operator.window.bench.scope.trace
     rig_file.write_text(server.rig.changed({"name": MARKUP}).to_toml(), encoding="utf-8")
     window.open(rig_file)
     operator.type(window.rig, {"v_pi": MARKUP})

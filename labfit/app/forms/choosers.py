@@ -70,7 +70,11 @@ def recipe_chooser(session: Session) -> Chooser:
 
 def rig_chooser(session: Session) -> Chooser:
     def names() -> list[str]:
-        return [*SIMULATED, *session.preferences.recent("rigs"), session.rig]
+        return [
+            *SIMULATED,
+            *session.preferences.recent("rigs"),
+            twin.name if (twin := session.twin) else session.rig,
+        ]
 
     chooser = Chooser(session, session.switch_rig, names)
     chooser.setToolTip(tip("A simulated bench, the equations alone, or a rig file of yours."))

@@ -1,101 +1,91 @@
-"""Play signals and move the bias and the laser by hand, to align the optics."""
+"""A generator and an oscilloscope, with the bias and the laser at hand, to align the optics."""
 
-import math
 import threading
 import time
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from PyQt6.QtCore import pyqtSignal
-from PyQt6.QtWidgets import QComboBox, QDoubleSpinBox, QSpinBox
-
+from labfit.app.forms.generator import Generator
 from labfit.app.forms.knob import Knob
+from labfit.app.forms.number import Number
 from labfit.app.panels.panel import Panel
-from labfit.app.plots.curves import trace_line
-from labfit.app.plots.plot import Plot, link
+from labfit.app.plots.scope import Scope
 from labfit.app.state.session import Session
-from labfit.app.state.worker import Ended
-from labfit.app.widgets import Figure, card, column, holder, label, row, split, tip
-from labfit.charts import TIME, Line, held
-from labfit.data.traces.read import read_trace
+from labfit.app.state.worker import Ended, Shown
+from labfit.app.widgets import card, column, holder, label, row, tip
+from labfit.data.traces.read import SUFFIXES, read_channels, read_timed
+from labfit.data.write import write_csv
 from labfit.events import Control, Event
-from labfit.measurements import playing as hands
-from labfit.measurements.playing import Played
+from labfit.files import check_new
+from labfit.measurements import playing
+from labfit.measurements.playing import Repeater, Signal
 from labfit.model.signals import Array
-from labfit.rig.names import RigName
+from labfit.rig.bench import Bench
 from labfit.settings import si
+from labfit.shots.ports import Ports
+from labfit.training.recipe import Recipe
 
-EXAMPLE, TITLE = "One example", "Playing by hand"
+TITLE = "Playing by hand"
 UNITS = {"bias": "V", "laser": "A"}
-TRACE_FILES = "Oscilloscope traces (*.csv *.txt);;All files (*)"
-SHOT_SECONDS = 0.1  # no one aligns faster than this
+TRACE_FILES = f"Traces ({' '.join(f'*{suffix}' for suffix in SUFFIXES)});;All files (*)"
+SHOT_SECONDS = 0.035  # the window draws no faster than this
 HINT = "Press Play to see the detector's signal"
+STALE = "The settings have changed since the last trace. Press Play"
 
 
 class BenchPanel(Panel):
     title, purpose = "Bench", "Play a signal, and move the bias and the laser while you align."
-    kept = pyqtSignal()
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        # The rig's thread reads these three between shots.
+        # The rig's thread reads these four, and the generator's signal, between shots.
         self._wanted: dict[str, float] = {}
-        self._playing = threading.Event()
-        self._signal: tuple[str, float] = ("Triangle", math.pi)
-        self.shape, self.swing, self.number = QComboBox(), QDoubleSpinBox(), QSpinBox()
-        self.shape.addItems([*hands.SHAPES, EXAMPLE])
-        self.shape.setToolTip(tip("A test signal on J, or an example of the recipe, untrained."))
-        self.swing.setRange(0, 2)
-        self.swing.setSingleStep(0.1)
-        self.swing.setValue(1)
-        self.swing.setPrefix("± ")
-        self.swing.setSuffix(" Vπ")
-        self.swing.setKeyboardTracking(False)
-        self.swing.setToolTip(tip("The test signal's peak, in the rig file's half-wave voltages."))
-        self.number.setMaximum(10**9)
-        self.number.setToolTip(tip("Which example of the training data to play."))
-        for changed in self.shape.activated, self.swing.valueChanged, self.number.valueChanged:
-            changed.connect(self._choose_signal)
+        self._playing, self._filling = threading.Event(), threading.Event()  # the average
+        self._averages = 1
+        self.shown: Shown | None = None
+        self.generator, self.scope = Generator(), Scope()
+        self.averages = Number("The number of averages", "", 1, 10_000, whole=True)
+        self.averages.setToolTip(tip("Shots in a trace. Any change starts the average afresh."))
+        self.averages.valueChanged.connect(lambda count: setattr(self, "_averages", int(count)))
         self.bias = Knob("Bias", "V", 1, lambda v: session.guarded(self._set, "bias", v))
         self.laser = Knob("Laser", "mA", 1e-3, lambda v: session.guarded(self._set, "laser", v))
-        add = self.commands.add
+        add, scope, once = self.commands.add, self.scope, partial(self._start, True)
         buttons = [
             add("Play", "Play again and again.", self.play, self.can_drive, style="primary"),
-            add("Play once", "Play one shot.", lambda: self._start(True), self.can_drive),
-            add("Hold", "Stop playing. The laser stays on.", self._playing.clear, self._at_work),
+            add("Play once", "Play until the average is full.", once, self.can_drive),
+            add("Hold", "Stop playing. The laser stays on.", self._hold, self._at_work),
             add("Turn off", "Turn the laser, bias and generators off.", session.stop, self._mine),
         ]
-        trace = add("Open trace…", "Show a CSV file that an oscilloscope saved.", self._open)
-        self.keep = add(
-            "Keep in rig", "Copy the values that you moved to the Rig panel, to be saved there.",
-            self.kept.emit,
-            lambda: self.idle() and session.worker.by_hand and RigName(session.rig).is_file,
+        traces = [
+            add(
+                "Set reference", "Keep this trace in view, to compare later ones with.",
+                partial(self._refer, True), lambda: scope.screen_now.traces,
+            ),
+            add(
+                "Clear reference", "Take the reference trace away.",
+                partial(self._refer, False), lambda: scope.reference.traces,
+            ),
+            add("Save trace…", "Write the trace to a CSV file.", self._save, lambda: self.shown),
+            add("Open trace…", "Show a file that an oscilloscope saved.", self._open),
+        ]  # fmt: skip
+        load = add("Load waveform…", "Play the first channel of a file.", self._load, self._mine)
+        find = add(
+            "Find quadrature", "Move the bias to the middle of a slope. It needs light.",
+            self._find_quadrature, self._mine,
         )  # fmt: skip
-        signal = column(
-            label("Signal", "title"),
-            self.shape,
-            row(label("Swing"), None, self.swing),
-            row(label("Example"), None, self.number),
-        )
-        knobs = column(
-            label("Operating point", "title"), self.bias, self.laser, row(self.keep, None)
-        )
-        self.figures = {
-            "swing": Figure("Peak to peak", "Of the detector. Align the optics to raise it."),
-            "mean": Figure("Mean", "Of the detector."),
-        }
-        self.trace = Plot("Detector", TIME, ("Detector", "V"), HINT)
-        self.drive = Plot("At the modulators", TIME, ("Drive", "V"), HINT)
-        self.curve = Plot("Modulator curve", ("J", "V"), ("Detector", "V"), "Needs a test signal")
-        link(self.trace, self.drive)
-        left = holder(column(card(signal), card(knobs), row(*self.figures.values()), None))
+        keep = add(
+            "Keep in rig", "Save the values that you moved in the rig file.", session.keep_by_hand,
+            lambda: self.idle() and session.worker.by_hand and session.rig.is_file,
+        )  # fmt: skip
+        signal = column(row(label("Signal", "title"), None, load), self.generator)
+        knobs = column(self.bias, self.laser, row(find, keep, None))
+        left = holder(column(card(signal), card(knobs), None))
         left.setFixedWidth(270)
-        lower = split("bench/lower", {self.drive: 55, self.curve: 45})
-        plots = split("bench", {self.trace: 55, lower: 45}, down=True)
-        body = row(left, plots, grow=plots)
-        self.setLayout(column(row(*buttons, None, trace), body, grow=body))
-        self._choose_signal()
+        body = row(left, scope, grow=scope)
+        top = row(*buttons, label("Average"), self.averages, None, *traces)
+        self.setLayout(column(top, body, grow=body))
+        self._forget()
+        self.generator.changed.connect(self._drop_stale)
         session.stopping.connect(self._give_up)
         session.changed.connect(self._offer)
         session.rig_chosen.connect(self._forget)
@@ -104,44 +94,35 @@ class BenchPanel(Panel):
         self._start(True, repeat=True)
 
     def open_trace(self, path: Path) -> None:
-        def show(read: tuple[Array, Array]) -> None:
-            t, volts = read
-            self.trace.clear()
-            self.trace.title.setText(f"From {path.name[:60]}")
-            self.trace.draw(
-                lambda: [Line(f"channel {k + 1}", t, v, k) for k, v in enumerate(volts)]
-            )
-            self.drive.clear()
-            self.curve.clear()
-            self._measure(volts[0])
+        def show(read: tuple[Array, list[tuple[str, Array]]]) -> None:
+            self.shown, t = None, read[0]
+            self.scope.show_file(path.name, *read)
+            self.commands.refresh()
             self.session.log(f"{path.name}: {len(t):,} samples, {si(t[1] - t[0], 's')} apart.")
 
-        self.session.errand(lambda: read_trace(path), show)
+        self._hold()
+        self.session.errand(lambda: read_timed(path), show, title=f"Reading {path.name}")
 
     def simulated(self) -> bool:
-        return super().simulated() and bool(self.drive.lines)  # a file's trace has no drive
+        return super().simulated() and bool(self.shown)  # and not a file's trace
 
     def showEvent(self, event: object) -> None:
         self._offer()
 
     def take(self, event: Event) -> None:
-        if isinstance(event, Played):
-            cell, alone = 1 / event.sample_rate, len(event.volts) == 1
-            self.trace.title.setText("Detector")
-            self.trace.draw(lambda: [trace_line(event.trace)])
-            drives = list(event.volts.items())[:8]
-            self.drive.draw(lambda: [held(n, v, cell, k) for k, (n, v) in enumerate(drives)])
-            self.curve.draw(lambda: [Line("", *event.transfer(), 2)] if alone else [])
-            self._measure(event.trace.volts())
+        if isinstance(event, Shown):
+            first, self.shown, signal = not self.shown, event, event.wanted
+            sweep = (
+                signal if isinstance(signal, Signal) and signal.traces_curve(event.rig) else None
+            )
+            self.scope.show_played(event.played, sweep, event.rig.loop.feedback == "fixed")
+            if first:
+                self.commands.refresh()
         elif isinstance(event, Ended) and event.job.title == TITLE:
             if event.error:
                 self._give_up()
             elif self._wanted and self.idle():  # a knob moved just as the job ended
                 self.session.guarded(self._start, False)
-
-    def _measure(self, volts: Array) -> None:
-        self.figures["swing"].set(si(float(np.ptp(volts)), "V", 3))
-        self.figures["mean"].set(si(float(volts.mean()), "V", 3))
 
     def _at_work(self) -> bool:
         return [job.title for job in self.session.jobs] == [TITLE]
@@ -149,43 +130,79 @@ class BenchPanel(Panel):
     def _mine(self) -> bool:
         return self.can_drive() or self._at_work()
 
-    def _give_up(self) -> None:
+    def _hold(self) -> None:
         self._playing.clear()
+        self._filling.clear()
+
+    def _give_up(self) -> None:
+        self._hold()
         self._wanted.clear()
 
     def _forget(self) -> None:
         """Or one rig's trace would stand under another's name."""
-        self.trace.title.setText("Detector")
-        for plot in self.trace, self.drive:
-            plot.clear(self.bench_hint(HINT))
-        self.curve.clear()
-        for figure in self.figures.values():
-            figure.set()
+        self.shown = None
+        self.scope.hold_reference(False)
+        self.scope.clear(self.bench_hint(HINT))
+
+    def _drop_stale(self) -> None:
+        """A trace must not stand beside a signal or a set point that it was not taken with."""
+        if not (shown := self.shown) or (self._at_work() and self._playing.is_set()):
+            return
+        points = (self.bias, shown.played.bias), (self.laser, shown.played.laser)
+        moved = any(then is not None and abs(knob.value() - then) > 1e-9 for knob, then in points)
+        if moved or shown.wanted != self.generator.wanted:
+            self.shown = None
+            self.scope.clear(STALE)
+            self.commands.refresh()
+
+    def _refer(self, keep: bool) -> None:
+        self.scope.hold_reference(keep)
+        self.commands.refresh()
 
     def _open(self) -> None:
         self.commands.pick("Open a trace", TRACE_FILES, self.open_trace)
 
-    def _choose_signal(self) -> None:
-        example = self.shape.currentText() == EXAMPLE
-        self.swing.setEnabled(not example)
-        self.number.setEnabled(example)
-        value = self.number.value() if example else math.pi * self.swing.value()
-        self._signal = self.shape.currentText(), value
+    def _load(self) -> None:
+        def read(path: Path) -> None:
+            self.session.errand(
+                lambda: read_channels(path),
+                lambda read: self.generator.load(path, read[0], read[1][0][1]),
+                title=f"Reading {path.name}",
+            )
 
-    def _offer(self) -> None:
-        if not self.isVisible():
+        self.commands.pick("Load a waveform", TRACE_FILES, read)
+
+    def _save(self) -> None:
+        def save(path: Path) -> None:
+            self.session.errand(
+                lambda: write_csv(check_new(path, ".csv"), played.columns(simulated)),
+                lambda _: self.session.log(f"Saved {path.name}: {title}."),
+                title=f"Writing {path.name}",
+            )
+
+        assert self.shown
+        played, title = self.shown.played, self.scope.trace.title.text()
+        simulated = not self.session.is_real(self.session.rig)
+        self.commands.pick("Save the trace", "CSV (*.csv)", save, "trace.csv")
+
+    def _offer(self, anyway: bool = False) -> None:
+        if not (self.isVisible() or anyway):
             return
-        rig, now = self.session.settings_of(self.session.rig), self.session.worker.opened
+        session = self.session
+        rig = session.settings_of(session.rig)
+        now = session.worker.opened if session.worker.held == session.rig else None
         bias, laser = (rig.bias, rig.laser) if rig else (None, None)
         self.bias.setEnabled(bool(bias) and self._mine())
         self.laser.setEnabled(bool(laser) and self._mine())
         if self.idle() or not self.bias.limits.text():
+            self.generator.follow(Ports.of(rig) if rig else None)
             self.bias.offer(None)
             self.laser.offer(None)
             if bias:
                 self.bias.offer(now.bias if now else bias.start, (bias.min, bias.max))
             if laser:
                 self.laser.offer(now.laser if now else laser.current, (0, laser.max_current))
+            self._drop_stale()
 
     def _set(self, name: str, value: float) -> None:
         if self._at_work():
@@ -196,31 +213,66 @@ class BenchPanel(Panel):
         finally:
             self._offer()  # if nothing started, the knob goes back
 
+    def _find_quadrature(self, then_repeat: bool = False) -> None:
+        def work(control: Control) -> str:
+            bench = session.worker.bench(rig, nominal)
+            before = bench.bias
+            try:
+                with bench.attached(control):
+                    return playing.find_quadrature(bench)
+            finally:
+                if bench.bias is not None and bench.bias != before:
+                    session.worker.by_hand["bias"] = si(bench.bias, "V", 6)
+
+        def done(found: str) -> None:
+            session.log(found)
+            self._offer()
+
+        session, rig, nominal = self.session, self.session.rig, self.session.recipe.nominal()
+        if self._at_work():
+            again = partial(self._find_quadrature, self._playing.is_set())
+            session.jobs[0].afterwards[:] = [again]
+            self._hold()
+            return
+        show = [partial(self._start, True, then_repeat)]
+        session.start("Finding quadrature", work, rig=rig, keep_on=True, done=done, afterwards=show)
+
     def _start(
         self, play: bool, repeat: bool = False, wanted: dict[str, float] | None = None
     ) -> None:
-        session, rig, recipe = self.session, self.session.rig, self.session.recipe
-        (self._playing.set if repeat else self._playing.clear)()
-
         def work(control: Control) -> None:
-            bench, due = session.worker.bench(rig, recipe.nominal()), play
+            bench = session.worker.bench(rig, recipe.nominal())
             self._wanted.update((wanted or {}) | self._wanted)
             with bench.attached(control):
-                while due or self._wanted:
-                    control.check()
-                    began = time.monotonic()
-                    for name, move in ("laser", bench.set_laser), ("bias", bench.set_bias):
-                        if (value := self._wanted.pop(name, None)) is not None:
-                            bench.retry(partial(move, value))
-                            session.worker.by_hand[name] = si(value, UNITS[name], 6)
-                    if due:
-                        shape, size = self._signal
-                        if shape == EXAMPLE:
-                            hands.play(bench, hands.example(bench, recipe, int(size)))
-                        else:
-                            hands.play(bench, hands.wave(bench, shape, size))
-                    if self._playing.is_set():
-                        time.sleep(max(began + SHOT_SECONDS - time.monotonic(), 0))
-                    due = self._playing.is_set()
+                self._run(bench, recipe)
 
-        session.start(TITLE, work, rig=rig, keep_on=True)
+        session, rig, recipe = self.session, self.session.rig, self.session.recipe
+        for flag, raised in (self._playing, repeat), (self._filling, play):
+            (flag.set if raised else flag.clear)()
+        if play:
+            self._offer(anyway=True)  # the menu plays from any panel
+        session.start(TITLE, work, rig=rig, keep_on=True, live=True)
+
+    def _run(self, bench: Bench, recipe: Recipe) -> None:
+        """On the rig's thread."""
+        repeater, signal = Repeater(bench), None
+        while self._playing.is_set() or self._filling.is_set() or self._wanted:
+            bench.control.check()
+            due = time.monotonic() + SHOT_SECONDS
+            for name, move in ("laser", bench.set_laser), ("bias", bench.set_bias):
+                if (value := self._wanted.pop(name, None)) is not None:
+                    bench.retry(partial(move, value))
+                    self.session.worker.by_hand[name] = si(value, UNITS[name], 6)
+            if not (self._playing.is_set() or self._filling.is_set()):
+                continue
+            if (wanted := self.generator.wanted) is not signal:
+                signal = wanted
+                if isinstance(wanted, Signal):
+                    volts = wanted.volts(bench.settings, repeater.capacity)
+                else:
+                    volts = playing.example(bench, recipe, wanted)
+            played = repeater.play(volts, self._averages)
+            bench.control.emit(Shown(played, wanted, bench.settings))
+            if played.averaged >= self._averages:
+                self._filling.clear()
+                time.sleep(max(due - time.monotonic(), 0) * self._playing.is_set())

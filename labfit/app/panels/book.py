@@ -16,10 +16,10 @@ from labfit.app.plots.scrubber import Scrubber
 from labfit.app.state import jobs as running
 from labfit.app.state.book import HEADINGS, Entry, legend, list_entries
 from labfit.app.state.jobs import Begun
-from labfit.app.state.results import UNSET, Origin, differing
+from labfit.app.state.results import UNSET, Origin, differing, remarks
 from labfit.app.state.session import Session
 from labfit.app.state.worker import Ended
-from labfit.app.widgets import Elided, Table, column, holder, row, split, tip
+from labfit.app.widgets import Table, column, holder, label, row, split, tip
 from labfit.events import Control, Event
 from labfit.files import check_new
 from labfit.folders import folder
@@ -64,7 +64,11 @@ class BookPanel(Panel):
         self.table.sortByColumn(HEADINGS.index("When"), Qt.SortOrder.DescendingOrder)
         self.table.setSortingEnabled(True)
         self.table.itemSelectionChanged.connect(self._selected)
-        self.curves, self.scrubber, self.verdict = Comparison(HINT), Scrubber(session), Elided()
+        self.curves, self.scrubber, self.verdict = (
+            Comparison(HINT),
+            Scrubber(session),
+            label(wrap=True),
+        )
         self.settings, self.log = Table(("Setting",), HINT), Table(("Time", "Kind", "Text"), HINT)
         add, one = self.commands.add, lambda: len(self.chosen()) == 1 and self.runs()
         show = add(
@@ -152,7 +156,7 @@ class BookPanel(Panel):
         entries = self.chosen()
         self.card.show_entry(entries[0] if len(entries) == 1 else None)
         result = entries[0].result if len(entries) == 1 else None
-        self.verdict.setText(f"{result.comparison()} {result.verdict}".strip() if result else "")
+        self.verdict.setText(remarks(result) if result else "")
         self._compare(entries)
         self.session.changed.emit()
         if self.runs():
@@ -207,7 +211,8 @@ class BookPanel(Panel):
     def _export(self) -> None:
         def export(out: Path) -> None:
             work = partial(labfit.export, run.path, out, number)
-            self.session.errand(work, lambda _: self.session.log(f"Wrote {out.name}, of {origin}."))
+            said = f"Wrote {out.name}, of {origin}."
+            self.session.errand(work, lambda _: self.session.log(said), title="Exporting")
 
         run, shown, origin = self.runs()[0], self.scrubber.run, self.origin()
         number = self.scrubber.wanted() if shown and shown.path == run.path else None
@@ -223,7 +228,7 @@ class BookPanel(Panel):
 
             check_new(out, ".pdf")
             if session.busy:
-                session.errand(work, done)
+                session.errand(work, done, title="Writing the report")
             else:
                 session.start("Writing the report", work, done=done)
 

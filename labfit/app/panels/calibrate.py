@@ -3,15 +3,19 @@
 from datetime import datetime
 from pathlib import Path
 
-from PyQt6.QtWidgets import QComboBox
+from PyQt6.QtCore import pyqtSignal
+from PyQt6.QtWidgets import QComboBox, QTabWidget
 
 from labfit.app.panels.panel import Panel
+from labfit.app.plots.blocks import Blocks
 from labfit.app.plots.plot import Plot, link
+from labfit.app.state.files import Twin
 from labfit.app.state.results import Origin
 from labfit.app.state.session import Session
-from labfit.app.widgets import Elided, Table, column, holder, label, row, split, tip
+from labfit.app.widgets import Table, column, holder, label, row, split, tip
 from labfit.charts import TIME
 from labfit.events import Control, Event
+from labfit.rig.names import MODEL
 from labfit.training.runs import new_run_path
 from labfit_calibration import plots, store
 from labfit_calibration.calibration import Calibration
@@ -23,11 +27,14 @@ KEPT = 30  # the latest calibrations of a rig
 
 class CalibratePanel(Panel):
     title, purpose = "Calibrate", "Measure the rig's parameters, and see how well they fit."
+    adopted = pyqtSignal()  # its twin, as the rig
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.history: list[Calibration] = []  # oldest first
-        self.which, self.shot, self.status = QComboBox(), QComboBox(), Elided("muted")
+        self._made: dict[str, list[Calibration]] = {}  # for each rig, since the app started
+        self.blocks, self.tabs = Blocks(), QTabWidget()
+        self.which, self.shot, self.status = QComboBox(), QComboBox(), label(wrap=True)
         self.which.setToolTip(tip("This rig's calibrations, and others that you have opened."))
         self.shot.setToolTip(tip("The calibration shot whose fit is shown."))
         for box in self.which, self.shot:
@@ -47,15 +54,23 @@ class CalibratePanel(Panel):
                 self.calibrate, self.can_drive, style="primary",
             ),
             add("Save calibration…", "Write it to a new file.", self._save, lambda: self.history),
+            add(
+                "Use twin", "Train on this calibration's model of the rig, with no instrument.",
+                self._use_twin, lambda: self.history and self.idle(),
+            ),
         ]  # fmt: skip
         lower = holder(row(self.arms, self.trend))
         right = split("calibrate/right", {self.fit: 36, self.residual: 28, lower: 36}, down=True)
-        body = split("calibrate", {self.values: 32, right: 68})
-        top = row(*buttons, label("Made"), self.which, None, label("Shot"), self.shot)
+        fits = column(row(label("Shot"), self.shot, None), right, grow=right)
+        self.tabs.addTab(self.blocks, "Blocks")
+        self.tabs.addTab(holder(fits, margins=(0, 4)), "Fits and history")
+        body = split("calibrate", {self.values: 32, self.tabs: 68})
+        top = row(*buttons, label("Made"), self.which, None)
         self.setLayout(column(top, self.status, body, grow=body))
         self.which.activated.connect(self._show)
         self.shot.activated.connect(self._show_shot)
         self.values.itemSelectionChanged.connect(self._show_trend)
+        self.values.itemClicked.connect(lambda: self.tabs.setCurrentIndex(1))
         session.rig_chosen.connect(self._load_history)
         self._set_history([])
 
@@ -80,15 +95,25 @@ class CalibratePanel(Panel):
         )
 
     def add(self, calibration: Calibration) -> None:
-        others = [each for each in self.history if each.created != calibration.created]
-        self._set_history([*others[-KEPT:], calibration])
+        self._set_history(_joined(self.history, calibration))
 
     def origin(self) -> Origin | None:
         return Origin(self.shown.rig, self.shown.simulated) if self.history else None
 
     def take(self, event: Event) -> None:
-        if isinstance(event, Calibrated) and self.session.active_rig == self.session.rig:
-            self.add(event.calibration)
+        if isinstance(event, Calibrated) and not (rig := self.session.active_rig).is_model:
+            self._made[rig] = _joined(self._made.get(rig, []), event.calibration)
+            if rig == self.session.rig:
+                self.add(event.calibration)
+
+    def _use_twin(self) -> None:
+        def use() -> None:
+            session.choose_rig(MODEL, Twin.of(shown))
+            session.log(f"Runs now use the {session.name_of(session.rig)}, and no instrument.")
+            self.adopted.emit()
+
+        session, shown = self.session, self.shown
+        session.discard(session.rig_at_stake(), use)
 
     def _save(self) -> None:
         def save(path: Path) -> None:
@@ -103,7 +128,9 @@ class CalibratePanel(Panel):
             if rig == self.session.rig:
                 self._set_history(list({c.created: c for c in stored + self.history}.values()))
 
-        self._set_history([])
+        if self.session.twin:  # which is among those in view
+            return
+        self._set_history(self._made.get(self.session.rig, []))
         if (rig := self.session.rig).is_file:
             files = store.history(Path(rig))[-KEPT:]
             self.session.errand(lambda: [Calibration.load(file) for file in files], done)
@@ -121,14 +148,17 @@ class CalibratePanel(Panel):
         self.shot.clear()
         if not self.history:
             self.values.clear()
-            self.status.setText("Calibration measures Vπ, the response time, delays and gains.")
+            self.status.setText("Calibration measures Vπ, the filters, the delays and the gains.")
             for plot in self.fit, self.residual, self.arms, self.trend:
                 plot.clear()
             self.fit.clear(self.bench_hint(HINT))
+            self.blocks.clear(self.bench_hint(HINT))
             return
         shown = self.shown
         name = Path(shown.rig).name + " (simulated)" * shown.simulated
-        self.status.setText(f"{name}. {shown.summary().splitlines()[-1]}")
+        self.status.setText(f"{name}. {shown.verdict()}")
+        self.blocks.show_calibration(shown)
+        self.arms.setVisible(bool(shown.transfer.arms))
         self.shot.addItems(f"{n}: {fit.label}" for n, fit in enumerate(shown.fits, 1))
         self.shot.setCurrentIndex(len(shown.fits) - 1)
         self._show_shot()
@@ -152,3 +182,7 @@ class CalibratePanel(Panel):
         self.trend.draw_chart(
             lambda: next(each for each in plots.history_plots(alike) if each.title == title)
         )
+
+
+def _joined(history: list[Calibration], new: Calibration) -> list[Calibration]:
+    return [*[each for each in history if each.created != new.created][-KEPT:], new]

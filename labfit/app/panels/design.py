@@ -16,7 +16,8 @@ from labfit.app.state import jobs as running
 from labfit.app.state.files import save_settings
 from labfit.app.state.messages import reworded, sentence
 from labfit.app.state.session import FIRST_RIG, Session
-from labfit.app.widgets import Figure, column, duration, holder, label, row, split
+from labfit.app.state.wait import duration
+from labfit.app.widgets import Figure, column, holder, label, row, split
 from labfit.data.settings import ONLY_FOR
 from labfit.data.tables.overview import Overview
 from labfit.design.gradients import GradientCheck, check_gradients
@@ -181,7 +182,7 @@ class DesignPanel(Panel):
         if recipe.data.kind in ONLY_FOR["target"] and recipe.data.path:
             read = partial(read_table, recipe.data)
             session.errand(read, partial(self._table_read, recipe.data.path), lambda _: None)
-        session.errand(work, self._worked_out, self._worked_out)
+        session.errand(work, self._worked_out, self._worked_out, "Working out the preview")
 
     def _table_read(self, path: Path, table: Overview) -> None:
         """What names a column of the last file must not stand in the way of the next."""

@@ -14,7 +14,7 @@ from labfit.app.plots.matrix import MatrixPlot
 from labfit.app.plots.outcome import draw_outcome, draw_predictions, output_names
 from labfit.app.state.book import Entry, list_entries
 from labfit.app.state.jobs import bench_or_model
-from labfit.app.state.results import Origin, score_name, score_text
+from labfit.app.state.results import SHORT, Origin, remarks, score_name, score_text
 from labfit.app.state.session import Session
 from labfit.app.widgets import Table, column, holder, label, row, split, tip
 from labfit.data.dataset import Schema
@@ -24,7 +24,7 @@ from labfit.files import check_new
 from labfit.model.signals import Array
 from labfit.rig.bench import Bench
 from labfit.training import inference
-from labfit.training.events import Finished
+from labfit.training.events import DIGITAL, Finished
 from labfit.training.recipe import Recipe
 
 HINT = "Choose a trained network, and press Evaluate or Predict"
@@ -109,16 +109,19 @@ class PredictPanel(Panel):
 
             seen: list[Finished] = []
             with control.listening(keep):
-                inference.evaluate(run, rig, data=data, control=control)
+                inference.evaluate(run, rig, data=data, calibration=twin, control=control)
             columns = _side_by_side(answer.schema, seen[-1].outputs, seen[-1].targets)
             return replace(answer, columns=columns, scored=seen[-1])
 
+        twin = self.session.twin_file
         self._start("Evaluating", data.name if data else "test data", work)
 
     def predict(self, inputs: Path) -> None:
         def work(run: Path, rig: Bench | str, control: Control, answer: Answer) -> Answer:
-            return replace(answer, columns=inference.predict(run, inputs, rig, control=control))
+            columns = inference.predict(run, inputs, rig, calibration=twin, control=control)
+            return replace(answer, columns=columns)
 
+        twin = self.session.twin_file
         self._start("Predicting", inputs.name, work)
 
     def _start(
@@ -188,13 +191,10 @@ class PredictPanel(Panel):
         notes = [f"The first {MOST_ROWS:,} rows are shown."] * (_count(answer) > MOST_ROWS)
         notes += [f"▲ {text}" for text in answer.warnings]
         if scored := answer.scored:
-            notes[:0] = (
-                scored.result.comparison(),
-                scored.result.verdict,
-                scored.result.uncertainty(),
-            )
+            notes.insert(0, remarks(scored.result))
             draw_outcome(self.plot, answer.schema, answer.data, scored.outputs, scored.targets)
         else:
+            notes[:0] = [DIGITAL] * answer.origin.digital
             outputs = np.column_stack([v for v in answer.columns.values() if v.dtype.kind == "f"])
             draw_predictions(self.plot, answer.schema, answer.data, outputs)
         self.status.setText(" ".join(filter(None, notes)))
@@ -232,6 +232,7 @@ def _summary(answer: Answer) -> tuple[str, ...]:
     outcome, shots = f"{_count(answer):,} predictions", ""
     if result := answer.scored and answer.scored.result:
         outcome = f"{score_name(result.metric)} {score_text(result.metric, result.score)}"
+        outcome += SHORT * result.short_of_twin
         shots = f"{result.calibration_shots + result.evaluation_shots:,}"
     return answer.network, str(answer.origin), answer.data, outcome, shots
 

@@ -11,7 +11,7 @@ from labfit.app.state import jobs as running
 from labfit.app.state.jobs import Begun
 from labfit.app.state.messages import sentence
 from labfit.app.state.queue import Item, QueueFile, State
-from labfit.app.state.results import differing, edits, score_name, score_text, stated
+from labfit.app.state.results import SHORT, Origin, differing, edits, score_name, score_text, stated
 from labfit.app.state.session import Session
 from labfit.app.widgets import Table, column, label, row
 from labfit.errors import Stopped
@@ -76,10 +76,12 @@ class QueuePanel(Panel):
         whole = recipe.with_data(recipe.data.path)
         if whole.data.needs_path:
             whole.data.existing_path()  # refused now, and not in the night
-        text = whole.to_toml()
+        text, twin = whole.to_toml(), session.twin_file
 
         def append() -> None:
-            self.items.append(Item(name=name, recipe=text, rig=rig, changes=edits(name, recipe)))
+            self.items.append(
+                Item(name=name, recipe=text, rig=rig, twin=twin, changes=edits(name, recipe))
+            )
             self._keep(self.items[-1])
             session.count_as_saved(recipe)
 
@@ -143,7 +145,12 @@ class QueuePanel(Panel):
                 running.resume(session, Path(item.run), **details)
             else:
                 running.train(
-                    session, item.name, Recipe.from_toml(item.recipe), item.rig_name, **details
+                    session,
+                    item.name,
+                    Recipe.from_toml(item.recipe),
+                    item.rig_name,
+                    item.twin,
+                    **details,
                 )
         except Exception as error:
             self._failed(error)
@@ -154,7 +161,8 @@ class QueuePanel(Panel):
     def _finished(self, result: Result) -> None:
         assert self._current
         score = f"{score_name(result.metric)} {score_text(result.metric, result.score)}"
-        self._conclude("finished", score + self.session.origin_of(self._current.rig_name).marks)
+        marks = Origin(result.rig, result.simulated, result.digital_recurrence).marks
+        self._conclude("finished", score + marks + SHORT * result.short_of_twin)
 
     def _failed(self, error: Exception) -> None:
         # A signal beyond the limits was never sent, and is the recipe's fault.
@@ -207,7 +215,8 @@ class QueuePanel(Panel):
         settings = {item.recipe: flat(tomllib.loads(item.recipe)) for item in self.items}
         rows = self.table.fill(
             (
-                str(n), Path(item.name).stem, Path(item.rig).name, self._difference(item, settings),
+                str(n), Path(item.name).stem, "a twin" if item.twin else Path(item.rig).name,
+                self._difference(item, settings),
                 "▲ " * item.broken_off + item.state, item.outcome, Path(item.run).name,
                 item.changes,
             )

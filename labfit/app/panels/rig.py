@@ -37,6 +37,10 @@ ABOUT = {
     "recurrence is digital.",
     "model": "The equations alone. There is no bench, so nothing is calibrated or measured.",
 }
+TWIN = (
+    "A calibration's model of its rig, with its noise. Train on it at a desk, then evaluate the "
+    "network on that rig in the Predict panel."
+)
 NEXT = (
     "A simulated bench is built for the delays and the response time of the recipe in use.\n\n"
     "For your own bench, press New rig. Choose its kind of loop, give each instrument's address, "
@@ -179,6 +183,7 @@ class RigPanel(Panel):
         self.file = Path(rig) if rig.is_file else None
         self.pages.setCurrentIndex(int(rig.is_file))
         self.status.setText("")
+        self.diagram.show_draft(None)
         self._list([])
         if self.file and (settings := self.session.settings_of(rig)):
             self.form.load(settings.as_written())
@@ -187,8 +192,8 @@ class RigPanel(Panel):
                 self._loaded = self.form.read()
             return
         parts = rig.split(":")
-        self.name.setText(rig)
-        self.about.setText(ABOUT.get(":".join(parts[:2]), ""))
+        self.name.setText(self.session.name_of(rig))
+        self.about.setText(TWIN if self.session.twin else ABOUT.get(":".join(parts[:2]), ""))
         self.unit.setEnabled(not rig.is_model)
         self.unit.blockSignals(True)
         self.unit.setValue(int(parts[2]) if parts[2:] else 0)
@@ -202,6 +207,8 @@ class RigPanel(Panel):
         with suppress(SettingError):
             settings = self.form.read()
         self.session.rig_unsaved = not self.file or settings != self._loaded
+        draft = self.form.value("loop.feedback"), settings
+        self.diagram.show_draft(draft if self.session.rig_unsaved else None)
         unsaved = "Not saved yet." * self.session.rig_unsaved
         self.status.setText(unsaved if settings else "Complete the tabs marked ▲, then save.")
 

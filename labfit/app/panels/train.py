@@ -18,10 +18,11 @@ from labfit.app.plots.plot import Plot, link
 from labfit.app.plots.signals import SignalPlots
 from labfit.app.state import jobs as running
 from labfit.app.state.jobs import Begun
-from labfit.app.state.results import Origin, score_name, score_text
+from labfit.app.state.results import Origin, remarks, score_name, score_text
 from labfit.app.state.session import Session
+from labfit.app.state.wait import duration
 from labfit.app.state.worker import Ended, Job, Probed
-from labfit.app.widgets import GAP, Elided, Figure, column, duration, holder, label, row, split
+from labfit.app.widgets import GAP, Figure, column, holder, label, row, split
 from labfit.charts import TIME, Line
 from labfit.errors import LabFitError
 from labfit.events import Event, Progress
@@ -62,7 +63,7 @@ class TrainPanel(Panel):
         self.note.setPlaceholderText("A note on this run")
         self.note.setFixedWidth(300)
         self.note.returnPressed.connect(keep.trigger)
-        self.status = Elided()
+        self.status = label(wrap=True)
         self.status.setText(
             "Press Start to calibrate, pre-train on the twin and train in the loop."
         )
@@ -101,10 +102,12 @@ class TrainPanel(Panel):
 
     def start(self) -> None:
         session = self.session
-        running.train(session, session.recipe_name, session.ready_recipe(), session.rig)
+        running.train(
+            session, session.recipe_name, session.ready_recipe(), session.rig, session.twin_file
+        )
 
     def origin(self) -> Origin | None:
-        return Origin.of(self.begun.run.header) if self.begun else None
+        return self.begun.origin if self.begun else None
 
     def _go_on(self) -> None:
         if self.session.paused:
@@ -117,12 +120,10 @@ class TrainPanel(Panel):
         self.shots, self._began = 0, time.monotonic()
         self._other_shots, self._verdict = 0, ""  # to calibrate, and before a resume
         self._times: deque[float] = deque(maxlen=20)
-        self._pace: tuple[Progress, float] | None = None
 
     def _note_pause(self) -> None:
         if self.session.paused:  # a wait says nothing about the speed
             self._times.clear()
-            self._pace = None
 
     def take(self, event: Event) -> None:
         if isinstance(event, Begun):
@@ -151,11 +152,11 @@ class TrainPanel(Panel):
                 self._other_shots += event.calibration.shots
                 self._show_shots()
             case Progress():
-                self._estimate(event, self.begun)
+                self._estimate(self.begun)
             case Finished():
                 result = event.result
                 self.figures["test"].set(score_text(metric, result.score))
-                self._verdict = f"{result.verdict} {result.comparison()} {result.uncertainty()}"
+                self._verdict = remarks(result)
                 fired = result.calibration_shots + result.training_shots + result.evaluation_shots
                 self._other_shots = fired - self.shots  # some may have been repeated
                 self._show_shots()
@@ -212,13 +213,8 @@ class TrainPanel(Panel):
             self.figures["rate"].set(f"{rate:.3g}")
             self.rate.draw(lambda: [Line("", *series["rate"].arrays(), 2)])
 
-    def _estimate(self, progress: Progress, begun: Begun) -> None:
-        now = time.monotonic()
-        if not self._pace or self._pace[0].stage != progress.stage:
-            self._pace = progress, now
-        first, since = self._pace
-        if progress.done > first.done:
-            left = (now - since) * (progress.total - progress.done) / (progress.done - first.done)
+    def _estimate(self, begun: Begun) -> None:
+        if (wait := self.session.wait()) and (left := wait.left()) is not None:
             if begun.run.header.rig_file and not self.shots:
                 rate = self.session.preferences.shot_rate(RigName(begun.run.header.rig))
                 left += begun.recipe.in_loop.shots / rate

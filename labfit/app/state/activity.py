@@ -9,12 +9,14 @@ from PyQt6.QtCore import QObject, QTimer, pyqtSignal
 
 from labfit.app.state.messages import sentence
 from labfit.app.state.preferences import Preferences
+from labfit.app.state.wait import Wait
 from labfit.app.state.worker import Connected, Ended, Inbox, Job, Lost, Switched, Worker
 from labfit.errors import LabFitError, Stopped
-from labfit.events import Control, Notice
+from labfit.events import Control, Notice, Progress
 from labfit.rig.names import RigName
 
 TICK_MS = 50  # Python also needs this tick to notice a signal
+LIVE_TICK_MS = 15
 LOOK_MS = 2000  # between looks at a connected rig that no job is using
 OutputState = Literal["off", "on", "unknown", "unsure"]
 
@@ -32,7 +34,8 @@ class Activity(QObject):
         # Files and previews have their own thread, so that they need not wait for a night's run.
         self._desk = Worker("desk", self.inbox.put)
         self.jobs: list[Job] = []
-        self.errands = 0
+        self._errands: list[Job] = []
+        self._waits: dict[Job, Wait] = {}
         self.paused = False
         self.outputs: dict[RigName, OutputState] = {}
         self.capacities: dict[RigName, int] = {}
@@ -55,12 +58,26 @@ class Activity(QObject):
         """Whether a rig is connected that no job is using."""
         return self.worker.connected and all(job.rig != self.worker.held for job in self.jobs)
 
+    @property
+    def errands(self) -> int:
+        return len(self._errands)
+
+    @property
+    def live(self) -> bool:
+        return any(job.live for job in self.jobs)
+
+    def wait(self) -> Wait | None:
+        """Of the newest job, or else of the errand in hand."""
+        return next((self._waits[job] for job in self.jobs[-1:] + self._errands[:1]), None)
+
     def require_idle(self) -> None:
         if self.busy:
             raise LabFitError(f"LabFit is busy: {self.jobs[0].title}. Wait, or press STOP.")
 
     def submit(self, job: Job) -> None:
         self.jobs.append(job)
+        self._waits[job] = Wait(job.title, job.rig or "", self.preferences)
+        self._timer.setInterval(LIVE_TICK_MS if job.live else TICK_MS)
         self.worker.submit(job)
         self.changed.emit()
 
@@ -69,14 +86,17 @@ class Activity(QObject):
         work: Callable[[], Any],
         done: Callable[[Any], None],
         failed: Callable[[Exception], None] | None = None,
+        title: str = "Reading files",
     ) -> None:
         """Work that touches no instrument."""
-        self.errands += 1
-        self._desk.submit(Job("", lambda _: work(), Control(), done, failed))
+        self._errands.append(job := Job(title, lambda _: work(), Control(), done, failed))
+        self._waits[job] = Wait(title, "", self.preferences)
+        self._desk.submit(job)
 
     def pause(self, paused: bool) -> None:
         for job in self.jobs:
             (job.control.pause if paused else job.control.proceed)()
+            self._waits[job].forget_pace()
         self.paused = paused
         self.changed.emit()
 
@@ -139,6 +159,8 @@ class Activity(QObject):
             if isinstance(event, Switched):
                 self.outputs[event.rig] = "on" if event.on else "off"
                 self.changed.emit()
+            elif isinstance(event, Progress) and self.jobs:
+                self._waits[self.jobs[0]].take(event)
             elif isinstance(event, Connected):
                 self.capacities[event.rig] = event.capacity
             elif isinstance(event, Lost):
@@ -150,9 +172,12 @@ class Activity(QObject):
             self.happened.emit(event)
 
     def _end(self, ended: Ended) -> None:
-        job = ended.job
+        job, wait = ended.job, self._waits.pop(ended.job)
+        if not (ended.error or job.live):
+            wait.end()
         if job in self.jobs:
             self.jobs.remove(job)
+            self._timer.setInterval(TICK_MS)
             self.paused = False
             if job.rig == self.worker.held:  # it may have been shorter than a tick
                 self._used = time.monotonic()
@@ -163,7 +188,7 @@ class Activity(QObject):
                 if state == "on" and rig != self.worker.held and not self.busy:
                     self.outputs[rig] = "unsure"
         else:
-            self.errands -= 1
+            self._errands.remove(job)
         if ended.error:
             self.guarded(job.failed or self.complain, ended.error)
         else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
-from labfit.app.state.results import Origin, differing, score_name, score_text
+from labfit.app.state.results import SHORT, Origin, differing, score_name, score_text
 from labfit.errors import LabFitError
 from labfit.recording.journal import journal_of, move_into, read_journal
 from labfit.recording.label import Label
@@ -134,6 +134,9 @@ def _run(path: Path) -> Entry:
     # An edited recipe is named after its run, whose date is in the next column.
     title = re.sub(r"-\d{8}-\d{6}(-\d+)?$", "", header.recipe_name)
     origin = Origin.of(header)
+    if result:
+        origin = origin._replace(digital=origin.digital or result.digital_recurrence)
+        outcome += SHORT * result.short_of_twin
     return Entry(
         path, RUN, title, run.started, origin, outcome, score, settings, run, status, result
     )

@@ -1,12 +1,30 @@
-"""Saving settings, without losing what a file held before."""
+"""Saving settings, without losing what a file held before, and a twin to train on."""
 
 import itertools
 import shutil
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from labfit.errors import LabFitError
 from labfit.files import check_new, new_file
+from labfit.folders import folder
+from labfit.rig.settings import Nominal
 from labfit.settings import Settings
+from labfit_calibration.calibration import Calibration
+
+
+class Twin(NamedTuple):
+    name: str
+    path: Path
+    loop: Nominal
+
+    @classmethod
+    def of(cls, made: Calibration) -> Self:
+        """A run's command and a queue name a file, so the calibration is given a lasting one."""
+        path = folder("twins") / f"{''.join(filter(str.isdigit, made.created))}.h5"
+        if not path.exists():
+            made.save(path)
+        return cls(f"twin of {Path(made.rig).name}", path, made.nominal)
 
 
 def save_settings(settings: Settings, path: Path) -> str:

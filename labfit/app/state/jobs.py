@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from labfit.app.state.results import Origin
 from labfit.app.state.session import Session
 from labfit.data.dataset import Schema
 from labfit.events import Control, Event, Notice
@@ -26,22 +27,30 @@ class Begun(Event):
     training: Columns
     validation: Columns
     shots: int
+    origin: Origin
 
 
-def train(session: Session, name: str, recipe: Recipe, rig: RigName, **details: Any) -> None:
+def train(
+    session: Session,
+    name: str,
+    recipe: Recipe,
+    rig: RigName,
+    twin: Path | None = None,
+    **details: Any,
+) -> None:
     folder = session.preferences.runs_folder
 
     def work(bench: Bench | str, control: Control) -> Result:
         folder.mkdir(parents=True, exist_ok=True)
         out = runs.new_run_path(folder, name)
         if name in built_in() and recipe == Recipe.find(name):
-            return runs.train(name, bench, out=out, control=control)
+            return runs.train(name, bench, out=out, calibration=twin, control=control)
         # The run records a command that repeats it, which needs this recipe as a file.
         copy = out.with_suffix(".toml")
         with copy.open("x", encoding="utf-8") as file:
             file.write(recipe.with_data(recipe.data.path).to_toml())
         try:
-            return runs.train(copy, bench, out=out, control=control)
+            return runs.train(copy, bench, out=out, calibration=twin, control=control)
         finally:
             if not out.exists():
                 copy.unlink()
@@ -73,7 +82,8 @@ def _start(
                 run = Run(event.path)
                 schema = Schema.model_validate_json(run.header.schema)
                 curves = run.curve("training"), run.curve("validation")
-                control.emit(Begun(run, recipe, schema, *curves, run.shot_counts().total()))
+                origin = Origin.of(run.header)._replace(digital=event.digital_recurrence)
+                control.emit(Begun(run, recipe, schema, *curves, run.shot_counts().total(), origin))
 
         control.check()
         control.emit(Notice(f"{title} on {Path(rig).name}."))

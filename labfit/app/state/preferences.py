@@ -51,11 +51,18 @@ class Preferences:
 
     def shot_rate(self, rig: RigName) -> float:
         """Shots a second in this rig's last run, or else a guess."""
-        return float(self.get(_rate_key(rig), 2.0 if rig.is_file else 10.0))
+        return float(self.get(_key("shot_rates", rig), 2.0 if rig.is_file else 10.0))
 
     def set_shot_rate(self, rig: str, rate: float) -> None:
-        self.set(_rate_key(rig), rate)
+        self.set(_key("shot_rates", rig), rate)
+
+    def usual_seconds(self, work: str) -> float:
+        """That it took last time, or 0."""
+        return float(self.get(_key("seconds", work), 0.0))
+
+    def set_usual_seconds(self, work: str, seconds: float) -> None:
+        self.set(_key("seconds", work), seconds)
 
 
-def _rate_key(rig: str) -> str:
-    return f"shot_rates/{rig.encode(errors='replace').hex()}"  # a slash would start a group
+def _key(group: str, name: str) -> str:
+    return f"{group}/{name.encode(errors='replace').hex()}"  # a slash would start a group

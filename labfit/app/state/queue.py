@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 from typing import Literal
 
 from filelock import Timeout
@@ -20,6 +21,7 @@ class Item(BaseModel):
     name: str
     recipe: str  # TOML, as it was when the item was added
     rig: str
+    twin: Path | None = None  # a calibration's file, for the rig `model`
     changes: str = ""  # from the recipe of that name, to tell items apart
     state: State = "waiting"
     outcome: str = ""

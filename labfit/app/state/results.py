@@ -8,10 +8,11 @@ from typing import NamedTuple, Self, cast
 from labfit.errors import LabFitError
 from labfit.recording.header import Header
 from labfit.settings import flat
-from labfit.training.events import Metric, figure
+from labfit.training.events import Metric, Result, figure
 from labfit.training.recipe import Recipe
 
 DIGITAL = "digital recurrence"
+SHORT = " ▲ far short of its twin"
 UNSET = "not set"
 PLUMBING = ("address", "driver", "timeout", "retries", "ramp")
 
@@ -44,6 +45,12 @@ def score_name(metric: str) -> str:
 
 def score_text(metric: str, score: float) -> str:
     return figure(cast(Metric, metric), score)
+
+
+def remarks(result: Result) -> str:
+    """What stands beside a score, the caveats first."""
+    every = *result.caveats(), result.verdict, result.comparison(), result.uncertainty()
+    return " ".join(filter(None, every))
 
 
 def differing(every: Sequence[dict[str, str]]) -> list[str]:

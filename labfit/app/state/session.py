@@ -8,17 +8,18 @@ from typing import Any
 from PyQt6.QtCore import pyqtSignal
 
 from labfit.app.state.activity import Activity, OutputState
-from labfit.app.state.files import save_settings
+from labfit.app.state.files import Twin, save_settings
 from labfit.app.state.results import Origin
 from labfit.app.state.rig_files import RigFile, RigFiles
 from labfit.app.state.worker import Job, Switched
 from labfit.design.preview import describe_rig
 from labfit.errors import LabFitError
 from labfit.events import Control
+from labfit.measurements.playing import warm_up
 from labfit.rig.connect import switch_off
 from labfit.rig.names import MODEL, RigName
 from labfit.rig.script.starter import write_starter
-from labfit.rig.settings import RigSettings
+from labfit.rig.settings import Nominal, RigSettings
 from labfit.training.recipe import Recipe, built_in
 
 FIRST_RIG, FIRST_RECIPE = RigName("sim:bench"), "digits"
@@ -38,6 +39,7 @@ class Session(Activity):
         super().__init__()
         # Every start is on a simulated bench, whatever was used last.
         self.rig, self.rig_unsaved = FIRST_RIG, False
+        self.twin: Twin | None = None  # that stands in for the equations of `model`
         self._set_aside = ""  # the bench that gave way to a recipe with no loop
         self.recipe, self.recipe_name = Recipe.find(FIRST_RECIPE), FIRST_RECIPE
         self.recipe_problem, self._first = "", self.recipe
@@ -53,8 +55,19 @@ class Session(Activity):
     def settings_of(self, rig: RigName) -> RigSettings | None:
         return self._files[rig].settings if rig.is_file else describe_rig(rig, self.recipe)
 
+    def loop_of(self, rig: RigName) -> Nominal | None:
+        if rig.is_model:
+            return self.twin.loop if self.twin else None
+        return settings.loop if (settings := self.settings_of(rig)) else None
+
     def name_of(self, rig: RigName) -> str:
+        if rig.is_model and self.twin:
+            return self.twin.name
         return self._files[rig].settings.name if rig.is_file else rig
+
+    @property
+    def twin_file(self) -> Path | None:
+        return self.twin.path if self.twin else None
 
     def outputs_of(self, rig: RigName) -> OutputState:
         return self.outputs.get(rig, "unknown" if rig.is_file else "off")
@@ -64,18 +77,18 @@ class Session(Activity):
 
     def origin_of(self, rig: RigName) -> Origin:
         settings = self._files[rig].settings if rig.is_file else describe_rig(rig, self._first)
-        return Origin(
-            rig, not self.is_real(rig), bool(settings and settings.loop.feedback == "host")
-        )
+        loop = settings.loop if settings else self.loop_of(rig)
+        return Origin(rig, not self.is_real(rig), bool(loop and loop.feedback == "host"))
 
-    def choose_rig(self, name: str | Path) -> None:
+    def choose_rig(self, name: str | Path, twin: Twin | None = None) -> None:
         self.require_idle()
         if (rig := _in_full(name)).is_file:
             self._files[rig] = RigFile.read(Path(rig))
             self.preferences.remember(Path(rig), "rigs")
         if self._displaces(rig):
             self.disconnect_rig()
-        same, self.rig, self.rig_unsaved, self._set_aside = rig == self.rig, rig, False, ""
+        same = (rig, twin) == (self.rig, self.twin)
+        self.rig, self.twin, self.rig_unsaved, self._set_aside = rig, twin, False, ""
         (self.rig_changed if same else self.rig_chosen).emit()
         self.changed.emit()
 
@@ -157,9 +170,9 @@ class Session(Activity):
         rig, has_loop = self.rig, self.recipe.network.has_loop
         if has_loop and self._set_aside:
             self.choose_rig(self._set_aside)
-        elif not has_loop and rig.is_preset:
+        elif not has_loop and (rig.is_preset or self.twin):
             self.choose_rig(MODEL)
-            self._set_aside = rig
+            self._set_aside = rig * rig.is_preset
             self.log("This recipe has no loop, so it trains on the model.")
 
     def ready_recipe(self) -> Recipe:
@@ -245,6 +258,14 @@ class Session(Activity):
 
         rig, nominal = self.rig, self.recipe.nominal()
         self.start("Connecting", work, rig=rig, keep_on=True, done=done)
+
+    def warm_up(self) -> None:
+        def work(control: Control) -> None:
+            with (bench := self.worker.bench(rig, nominal)).attached(control):
+                warm_up(bench)
+
+        rig, nominal = self.rig, self.recipe.nominal()
+        self.start("Warming up", work, rig=rig, keep_on=True)
 
     def stop(self) -> None:
         """STOP. Neither this thread nor the rig's is waited for."""

@@ -12,13 +12,13 @@ from typing import Any
 from labfit.app.state.rig_files import RigFile
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Event, Listener, Notice, Progress
-from labfit.measurements.playing import Played
+from labfit.measurements.playing import Played, Signal
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
 from labfit.rig.errors import LimitError, RigError, SafetyStop
 from labfit.rig.events import Outputs, Reading, Shot
 from labfit.rig.names import RigName
-from labfit.rig.settings import Nominal
+from labfit.rig.settings import Nominal, RigSettings
 from labfit.training.events import Checkpoint, Snapshot
 
 
@@ -31,6 +31,7 @@ class Job:
     failed: Callable[[Exception], None] | None = None
     rig: RigName | None = None
     keep_on: bool = False  # counts as Connect: the laser and the bias stay on afterwards
+    live: bool = False  # the operator steers it by what it draws, and it has no end of its own
     afterwards: list[Callable[[], None]] = field(default_factory=list)  # if it ends well
 
 
@@ -69,6 +70,15 @@ class Connected(Event):
     loop: Nominal
 
 
+@dataclass(frozen=True)
+class Shown(Event):
+    """A shot of the Bench panel, and the signal or the example that it was played for."""
+
+    played: Played
+    wanted: Signal | int
+    rig: RigSettings
+
+
 class Inbox:
     """Events that wait for the window. Of the large and frequent kinds only the latest waits."""
 
@@ -81,7 +91,7 @@ class Inbox:
             return
         if isinstance(event, Shot):
             self.put(Probed(time.monotonic(), event.reading))
-        key = type(event) if isinstance(event, Shot | Snapshot | Progress | Played) else object()
+        key = type(event) if isinstance(event, Shot | Snapshot | Progress | Shown) else object()
         with self._lock:
             self._events.pop(key, None)
             self._events[key] = event
