@@ -33,6 +33,7 @@ def bench(operator):
 
 def play(operator, shape=None, **numbers):
     bench = operator.window.bench
+    operator.settle()
     if shape:
         bench.generator.shape.setCurrentText(shape)
     for name, value in numbers.items():

@@ -59,6 +59,9 @@ def test_a_whole_day(operator, server, lightings, tmp_path):
     operator.do(window.calibrate, "Calibrate")
     measured = window.calibrate.shown.twin.delays[0]
     assert abs(measured - server.bench.truth.delays[0]) < 5e-9
+    assert window.calibrate.blocks.gain.lines
+    window.calibrate.tabs.setCurrentIndex(1)
+    operator.settle()
     assert window.calibrate.fit.lines and window.calibrate.residual.lines
 
     write_table(tmp_path / "points.csv")
