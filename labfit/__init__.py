@@ -21,6 +21,7 @@ _HOMES = {
     "signals": "labfit.by_hand.shot",
     "score": "labfit.by_hand.shot",
     "write_report": "labfit.report.runs",
+    "write_figure": "labfit.report.catalogue",
     "sweep": "labfit.sweeps.run",
     "identify": "labfit_calibration.recordings.identify",
     "Twin": "labfit_calibration.recordings.twin",

@@ -65,6 +65,7 @@ class Chart:
     log_y: bool = False
     image: Image | None = None
     rules: Sequence[float] = ()  # places on x to mark, such as the ends of clock cycles
+    least_span: float = 0  # of y, so that rounding errors do not look like changes
 
 
 def spans_decades(lines: Sequence[Line]) -> bool:

@@ -41,6 +41,7 @@ COMMANDS = (
     results.signals,
     results.score,
     results.report,
+    results.figure,
     sweep.sweep,
 )
 

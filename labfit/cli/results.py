@@ -58,13 +58,33 @@ def score(
     present(result, as_json)
 
 
+def figure(
+    source: Annotated[
+        Path, typer.Argument(metavar="FILE.h5", help="A run, a calibration or a measurement.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="OUT.pdf|svg|png|csv", help="The new file.")],
+    plot: Annotated[str | None, typer.Option(help="Which of the file's plots.")] = None,
+    width: Annotated[
+        str, typer.Option(help="A single (85 mm) or double (175 mm) column, or as in 120mm.")
+    ] = "single",
+    dpi: Annotated[int, typer.Option(help="The resolution of a PNG file.")] = 600,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Write a figure for a paper, or its numbers."""
+    name, *others = labfit.write_figure(source, out, plot, width=width, dpi=dpi, data=data)
+    more = f" --plot may also be {', '.join(others)}." * bool(others)
+    figures = {"out": str(out), "plot": name, "plots": [name, *others]}
+    conclude(f"Wrote the plot “{name}” to {out}.{more}", figures, as_json)
+
+
 def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN.h5...", help="One run or several.")],
     out: Annotated[Path, typer.Option(metavar="OUT.pdf", help="The new file to write.")],
     data: Data = None,
     baselines: Annotated[
         bool | None,
-        typer.Option(help="Also train the network without feedback. Default: only if quick."),
+        typer.Option(help="Also train the network without feedback. That takes time."),
     ] = None,
     as_json: Json = False,
 ) -> None:

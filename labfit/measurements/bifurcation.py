@@ -16,6 +16,7 @@ from labfit.measurements.modulator import Modulator
 from labfit.measurements.probe import Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
+from labfit.training.events import DIGITAL
 from labfit.settings import Amps, Settings, Volts, refuse_unused
 
 Swept = Literal["gain", "laser", "bias", "J"]
@@ -194,7 +195,7 @@ def _on_the_host(
             excess = [state.excess for state in states[index - 1 : index + 1]]
             edge = float(np.interp(1, excess, values[index - 1 : index + 1]))
         probe.bench.control.emit(Progress("Closing the loop", trip, HOST_TRIPS))
-        yield Findings(_findings("gain", values, states, edge).values, (Host.REMARK,))
+        yield Findings(_findings("gain", values, states, edge).values, (DIGITAL,))
 
 
 def _first_unstable(states: list[State]) -> int | None:

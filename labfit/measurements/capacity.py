@@ -19,6 +19,7 @@ from labfit.measurements.modulator import Modulator
 from labfit.measurements.probe import Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
+from labfit.training.events import DIGITAL
 from labfit.settings import Settings
 
 GAIN, HOST_NODES, HOST_SHOTS, MOST_SHOTS = 0.9, 30, 26, 16
@@ -110,7 +111,7 @@ def _on_the_host(
         states.append(host.cycle(fed_back + settings.amplitude * np.outer(column, mask)))
         probe.bench.control.emit(Progress("Closing the loop", done, shots))
     found = estimate(inputs, np.stack(states[1:], axis=1), shots * 2 // 3, settings.degree)
-    return Findings(found.values, (*found.remarks, Host.REMARK))
+    return Findings(found.values, (*found.remarks, DIGITAL))
 
 
 def estimate(inputs: Array, states: Array, lags: int, degree: int) -> Findings:

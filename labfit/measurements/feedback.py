@@ -147,8 +147,6 @@ def _swapped(modulator: Modulator, fibre: Fibre) -> Modulator:
 class Host:
     """A loop with no fibre: the computer reads x, and plays the angles that it leads to."""
 
-    REMARK = "The computer closed the loop. Only the sine, the filters and the noise are physical."
-
     def __init__(self, probe: Probe, modulator: Modulator) -> None:
         self._probe, self._modulator = probe, modulator
         self._node = max(round(probe.rig.loop.node_time * probe.rate), 1)

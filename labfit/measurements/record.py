@@ -17,6 +17,7 @@ from labfit.errors import LabFitError
 from labfit.events import Event
 from labfit.files import File, reason
 from labfit.settings import si
+from labfit.training.events import DIGITAL
 
 FORMAT, VERSION = "LabFit measurement", 1
 PREFIXED = ("V", "A", "s", "Hz", "V/√Hz")
@@ -87,6 +88,10 @@ class Measurement(Event):
     def remarks(self) -> tuple[str, ...]:
         return self.found.remarks + (self.twin.remarks if self.twin else ())
 
+    @property
+    def digital_recurrence(self) -> bool:
+        return DIGITAL in self.found.remarks
+
     def table(self) -> list[tuple[str, str, str]]:
         """Each figure's name, its value, and the twin's."""
         twin = self.twin.figures() if self.twin else {}
@@ -106,8 +111,8 @@ class Measurement(Event):
         return "\n".join([*lines, *self.remarks])
 
     def as_json(self) -> dict[str, Any]:
-        facts = {key: getattr(self, key) for key in ("kind", "rig", "simulated", "shots")}
-        return facts | {
+        keys = "kind", "rig", "simulated", "digital_recurrence", "shots"
+        return {key: getattr(self, key) for key in keys} | {
             **self.found.as_json(),
             "units": {name: each.unit for name, each in self.found.values.items()},
             "remarks": list(self.remarks),
@@ -123,7 +128,8 @@ class Measurement(Event):
                 columns[f"{prefix}{name}{unit}"] = np.ravel(value).tolist()
                 if error >= 0:
                     columns[f"{prefix}{name}_error{unit}"] = [error]
-        return columns | {"simulated": [int(self.simulated)]}
+        marks = {"simulated": self.simulated, "digital_recurrence": self.digital_recurrence}
+        return columns | {name: [int(mark)] for name, mark in marks.items()}
 
     def as_hdf5(self) -> bytes:
         with h5py.File(image := io.BytesIO(), "w") as file:
@@ -161,6 +167,14 @@ class Measurement(Event):
 
 
 PLAIN = ("kind", "simulated", "rig_file", "shots", "finished")
+
+
+def is_measurement(path: File) -> bool:
+    try:
+        with h5py.File(Path(path).expanduser(), "r", locking=False) as file:
+            return str(file.attrs.get("format")) == FORMAT
+    except OSError:
+        return False
 
 
 def _findings(group: h5py.Group) -> Findings:

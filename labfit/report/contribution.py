@@ -13,18 +13,18 @@ from labfit.files import File, new_file
 from labfit.folders import folder
 from labfit.report import plots
 from labfit.report.document import Document
+from labfit.report.drawing import COLOURS
 from labfit.training.events import Result
 from labfit.training.scores import baselines
 from labfit.training.trained import Trained
 
-QUICK = 5  # seconds of training that a report may take without being asked
 NAMES = {"trivial": "Trivial answer", "linear": "Linear model", "open": "Without feedback"}
 
 
 def contribution(
     page: Document, trained: Trained, data: File | None, wanted: bool | None, control: Control
 ) -> None:
-    """If `wanted` is None, the network without feedback is trained only where that is quick."""
+    """If `wanted` is None, nothing is trained, and it shows what the run or the cache holds."""
     metric, figures = trained.run.header.metric, trained.run.result
     page.heading("What the optics contributed", room=2.4)
     if not figures:
@@ -37,15 +37,18 @@ def contribution(
     dataset = cache(lambda: trained.training_data(data))
     alone, network = None, trained.recipe.network
     try:
-        if not result.baselines and (tested := trained.run.test_outputs()):
+        if wanted and not result.baselines and (tested := trained.run.test_outputs()):
             linear = baselines.linear_baseline(dataset(), control)
             result = baselines.judged(result, trained.schema, dataset().test, tested[0], linear)
-        if not network.has_loop:
+        if not (wanted or result.baselines):
+            notes.append("This run has stored no baselines. Run labfit report with --baselines.")
+        elif not network.has_loop:
             notes.append("This network has no loop: all of it runs on the host.")
         elif (alone := _without_feedback(trained, dataset, wanted, control)) is None:
+            seconds = round(_training_time(trained))
             notes.append(
                 "To compare it with the same network without feedback too, run labfit report "
-                f"with --baselines. That trains for about {_training_time(trained):,.0f} s."
+                "with --baselines." + f" That trains for about {seconds:,} s." * bool(seconds)
             )
     except Stopped:
         raise
@@ -65,7 +68,7 @@ def _show(page: Document, result: Result, alone: float | None, recurrent: bool) 
     methods = result.baseline_methods | {"open": "the same network without feedback"}
     rivals = [(score, methods[name]) for name, score in scores.items()]
     bars = {"This run": result.score} | {NAMES[name]: score for name, score in scores.items()}
-    plots.bars(page, bars, result.metric)
+    _bars(page, bars, result.metric)
     verdict = baselines.verdict(result.metric, result.score, result.standard_error, rivals)
     page.text(verdict, weight="bold")
     text = (
@@ -78,6 +81,18 @@ def _show(page: Document, result: Result, alone: float | None, recurrent: bool) 
             f"weight M at zero{'' if recurrent else ' and read out from the first clock cycle'}."
         )
     page.text(text.strip())
+
+
+def _bars(page: Document, scores: dict[str, float], metric: str) -> None:
+    axes = page.plots(0.75 + 0.25 * len(scores), left=1.9)[0, 0]
+    colours = [COLOURS[0] if name.startswith("This") else "#AAAAAA" for name in scores]
+    drawn = axes.barh(list(scores), list(scores.values()), 0.65, color=colours)
+    axes.bar_label(drawn, fmt="%.4g", padding=3)
+    axes.invert_yaxis()
+    better = "higher" if metric == "accuracy" else "lower"
+    axes.set(xlabel=f"Test {plots.METRICS[metric]} ({better} is better)", xmargin=0.15)
+    if metric == "accuracy":
+        axes.set(xlim=(0, 1.1), xticks=[0, 0.2, 0.4, 0.6, 0.8, 1])
 
 
 def _training_time(trained: Trained) -> float:
@@ -103,7 +118,7 @@ def _without_feedback(
     name = hashlib.sha256(key.encode()).hexdigest()
     with suppress(OSError, ValueError):
         return float((folder("baselines", cache=True) / name).read_text())
-    if not wanted and _training_time(trained) > QUICK:
+    if not wanted:
         return None
     score = baselines.model_score(recipe, dataset(), control)
     with suppress(OSError, LabFitError), new_file(folder("baselines", cache=True) / name) as draft:

@@ -13,33 +13,12 @@ from matplotlib import font_manager, rcsetup
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
+from labfit.charts import Chart
 from labfit.files import new_file
+from labfit.report.drawing import COLOURS, GREY, draw_column, plain, styled
 
 WIDTH, HEIGHT, MARGIN = 8.27, 11.69, 0.8  # inches
 SIZE, LEADING = 8.5, 1.45 / 72  # points, and inches a point
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-GREY = "#666666"
-# For labels in scripts that matplotlib's own font lacks.
-FALLBACKS = ("Microsoft YaHei", "Malgun Gothic", "Noto Sans CJK JP", "Arial Unicode MS")
-STYLE: Any = {
-    "font.size": 8,
-    "axes.titlesize": 8.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.offset_threshold": 5,  # or the labels of 193.40001 THz would collide
-    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
-    "lines.linewidth": 1,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-}
-
-
-def plain(text: str, longest: int = 10**6) -> str:
-    """Users' text as matplotlib will show it: no mathematics, and shortened in the middle."""
-    if len(text) > longest:
-        text = f"{text[: longest // 2]}…{text[len(text) - (longest - 1) // 2 :]}"
-    return re.sub(r"[\x00-\x1f]", " ", text).replace("$", r"\$")
 
 
 def _wrapped(text: str, inches: float, size: float) -> list[str]:
@@ -52,8 +31,8 @@ def _wrapped(text: str, inches: float, size: float) -> list[str]:
 
 
 class Document:
-    def __init__(self, pdf: Any, fonts: list[str]) -> None:
-        self.pdf, self.fonts, self.pages = pdf, fonts, 0
+    def __init__(self, pdf: Any) -> None:
+        self.pdf, self.pages = pdf, 0
         self.figure: Any = None
         self.name, self.stamp, self.y = "", "", 0.0
 
@@ -70,7 +49,7 @@ class Document:
 
     def text(self, text: str, size: float = SIZE, code: bool = False, **style: Any) -> None:
         if code:
-            style["family"] = ["DejaVu Sans Mono", *self.fonts]
+            style["family"] = ["DejaVu Sans Mono", *matplotlib.rcParams["font.family"]]
         for line in _wrapped(text, WIDTH - 2 * MARGIN, size * (1 if code else 0.9)):
             self._make_room(size * LEADING)
             self._put(MARGIN, self.y, line, size=size, **style)
@@ -93,14 +72,23 @@ class Document:
 
     def plots(
         self, height: float, rows: int = 1, columns: int = 1, left: float = 0.6, below: float = 0.5
-    ) -> list[Any]:
-        """Empty axes, with inches to their `left` and `below` for labels. Rows share their x."""
+    ) -> Any:
+        """A grid of empty axes, with inches to their `left` and `below` for labels."""
         self._make_room(height)
-        grid = self.figure.add_gridspec(rows, columns, wspace=0.3, hspace=0.22)
+        grid = self.figure.add_gridspec(rows, columns, wspace=0.33, hspace=0.3 + 0.04 * rows)
         grid.update(left=(MARGIN + left) / WIDTH, right=1 - MARGIN / WIDTH)
         grid.update(top=1 - (self.y + 0.22) / HEIGHT, bottom=1 - (self.y + height - below) / HEIGHT)
         self.y += height
-        return list(grid.subplots(sharex="col", squeeze=False).flat)
+        return grid.subplots(squeeze=False)
+
+    def charts(self, height: float, *columns: Sequence[Chart], **margins: float) -> None:
+        """Columns of equally many charts, side by side. An empty column is left blank."""
+        grid = self.plots(height, len(columns[0]), len(columns), **margins)
+        for axes, charts in zip(grid.T, columns, strict=True):
+            draw_column(axes[: len(charts)], charts, (WIDTH - 2 * MARGIN) / len(columns) - 0.6)
+            for unused in axes[len(charts) :]:
+                unused.remove()
+        self.figure.align_ylabels(grid[:, 0])
 
     def end_page(self) -> None:
         if self.figure:
@@ -109,7 +97,7 @@ class Document:
     def _new_page(self) -> None:
         self.end_page()
         self.figure, self.pages, self.y = Figure((WIDTH, HEIGHT)), self.pages + 1, MARGIN
-        self._put(MARGIN, 0.45, self.name, longest=55, color=GREY)
+        self._put(MARGIN, 0.45, self.name, longest=88 - len(self.stamp) * 5 // 4, color=GREY)
         self._put(WIDTH - MARGIN, 0.45, self.stamp, ha="right", color=COLOURS[1], weight="bold")
         self._put(WIDTH / 2, HEIGHT - 0.55, str(self.pages), ha="center", color=GREY)
 
@@ -126,16 +114,11 @@ class Document:
 
 @contextmanager
 def document(path: Path, title: str) -> Iterator[Document]:
-    installed = set(font_manager.get_font_names())
-    fonts = [name for name in FALLBACKS if name in installed]
-    defaults = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     with (
         new_file(path) as draft,
-        matplotlib.rc_context(defaults | STYLE | {"font.family": ["DejaVu Sans", *fonts]}),
-        warnings.catch_warnings(),
+        styled(),
         PdfPages(draft, metadata={"Title": title, "Creator": "LabFit"}) as pdf,
     ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        pages = Document(pdf, fonts)
+        pages = Document(pdf)
         yield pages
         pages.end_page()

@@ -16,13 +16,17 @@ from labfit.recording.label import OPERATORS
 from labfit.recording.run import Run
 from labfit.report import plots
 from labfit.report.contribution import contribution
-from labfit.report.document import GREY, Document, document
+from labfit.report.document import Document, document
+from labfit.report.drawing import GREY
 from labfit.report.export import recorded_shot, solved_example
 from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import flat, si
 from labfit.shots.alignment import frames_x
 from labfit.training.trained import Trained
+from labfit.training.events import DIGITAL, Result
+from labfit_calibration.calibration import Calibration
+from labfit_calibration.plots import response_plots
 
 SIMULATED = "SIMULATED, not measured on a rig"
 LOG_LINES = 40
@@ -38,8 +42,8 @@ def write_report(
 ) -> int:
     """Write a PDF file, and return its number of pages.
 
-    With `baselines`, the network without feedback is trained now, from each run's data; by
-    default only if that takes a few seconds. `data` says where those data have moved.
+    With `baselines`, the network without feedback is trained now, from each run's data.
+    `data` says where those data have moved.
     """
     out = check_new(out, ".pdf")
     control = control or Control()
@@ -53,7 +57,7 @@ def write_report(
             control.check()
             run = trained.run
             name = f"Run {number}: " * (len(every) > 1) + run.path.name
-            page.section(name, SIMULATED * run.header.simulated)
+            page.section(name, _stamp([run]))
             _summary(page, trained)
             contribution(page, trained, data, baselines, control)
             _learning(page, trained)
@@ -64,6 +68,17 @@ def write_report(
     return page.pages
 
 
+def _stamp(runs: list[Run]) -> str:
+    """What every page says of these runs."""
+    simulated = [run.header.simulated for run in runs]
+    digital = [run.header.digital_recurrence for run in runs]
+    parts = (
+        SIMULATED if all(simulated) else "Includes SIMULATED runs" * any(simulated),
+        "DIGITAL recurrence" if all(digital) else "Some DIGITAL recurrence" * any(digital),
+    )
+    return "; ".join(filter(None, parts))
+
+
 def _outcome(run: Run) -> str:
     if result := run.result:
         return f"{plots.METRICS[run.header.metric]} {result[f'test_{run.header.metric}']:.4g}"
@@ -72,14 +87,14 @@ def _outcome(run: Run) -> str:
 
 def _rig_name(run: Run) -> str:
     name = "the model" if RigName(run.header.rig).is_model else run.header.rig
-    return name + " (simulated)" * run.header.simulated
+    marks = ["simulated"] * run.header.simulated
+    marks += ["digital recurrence"] * run.header.digital_recurrence
+    return name + f" ({', '.join(marks)})" * bool(marks)
 
 
 def _comparison(page: Document, every: list[Trained]) -> None:
     runs = [trained.run for trained in every]
-    simulated = [run.header.simulated for run in runs]
-    stamp = SIMULATED if all(simulated) else "Includes SIMULATED runs" * any(simulated)
-    page.section("Comparison", stamp)
+    page.section("Comparison", _stamp(runs))
     page.heading(f"{len(runs)} runs", size=16)
     rows = [("Run", "File", "Rig", "Test result", "Shots")]
     rows += [
@@ -88,9 +103,10 @@ def _comparison(page: Document, every: list[Trained]) -> None:
     ]
     page.table(rows, (1, 5, 5, 3.3, 1.4), head=True)
     for metric in dict.fromkeys(run.header.metric for run in runs):
-        page.heading(f"Curves: {plots.METRICS[metric]}", room=2.9)
         alike = [(n, run) for n, run in enumerate(runs, 1) if run.header.metric == metric]
-        plots.overlaid(page, alike, metric)
+        page.heading(f"Curves: {plots.METRICS[metric]}", room=4.2 + 0.025 * len(alike))
+        page.y += 0.025 * len(alike)  # for the legend's further rows
+        page.charts(4.2, plots.overlaid(alike, metric))
     settings = [flat(_recipe(trained.run)) | _data(trained) for trained in every]
     differing = []
     for key in dict.fromkeys(key for each in settings for key in each):
@@ -144,58 +160,72 @@ def _summary(page: Document, trained: Trained) -> None:
         *((f"Note, {note.time:%Y-%m-%d}", note.text) for note in run.notes()),
     ]
     page.table(rows, (1, 4), head=False)
+    caveats = Result.from_json(result, run.header.metric).caveats() if result else []
+    for caveat in dict.fromkeys([DIGITAL] * run.header.digital_recurrence + caveats):
+        page.text(caveat, weight="bold")
     page.heading("To repeat this run")
     page.text(run.header.command, code=True)
 
 
 def _learning(page: Document, trained: Trained) -> None:
     run = trained.run
-    if len((training := run.curve("training"))["step"]):
+    if stages := plots.curves(run):
         page.heading("Training", room=3.8)
-        plots.curves(page, training, run.curve("validation"), run.header.metric)
+        page.charts(3.5, *stages)
         page.text("Training values include any dropout, noise and label smoothing.", color=GREY)
-    if test := run.test_outputs():
-        plots.outcome(page, trained.schema, *test)
+    if not (test := run.test_outputs()):
+        return
+    first, *others = charts = plots.outcome(trained.schema, *test)
+    if first.image:
+        room = 0.45 + 0.065 * min(max(map(len, first.image.names)), 20)
+        height = min(1.3 + 0.15 * len(first.image.names), 5.2) + room
+        page.heading("On the test split", room=height)
+        page.charts(height, charts, left=room, below=room)
+        return
+    page.heading("On the test split", room=2.5)
+    if trained.schema.task in ("forecast", "operator"):
+        page.charts(2.5, [first])
+        charts = others
+    if charts:
+        page.charts(2.3, *([chart] for chart in charts), *[[]] * (len(charts) == 1))
 
 
 def _signals(page: Document, trained: Trained, data: File | None) -> None:
     if not trained.recipe.network.has_loop:
         return
     try:
-        if trained.run.header.rig_file:
-            shot, model = recorded_shot(trained.run, -1)
-            signals, measured = shot.signals, frames_x(shot)[0]
-            text = "The first example of the last kept shot. The twin predicts x from J, b and M."
-        else:
-            (signals, model), measured = solved_example(trained, data), None
-            text = "The first test example, solved on the model. Nothing was measured."
+        signals, predicted, measured = plots.example(trained, data)
     except LabFitError as error:
         page.heading("Signals")
         page.text(f"They cannot be shown. {error}")
         return
-    signals = replace(signals, J=signals.J[..., :1])
-    predicted = respond(model, signals)[0]
-    if measured is not None:
-        text += f" It misses by {np.sqrt(np.mean((measured - predicted) ** 2)):.2g} rms."
+    if measured is None:
+        text = "The first test example, solved on the model. Nothing was measured."
+    else:
+        text = (
+            "The first example of the last kept shot. The twin predicts x from J, b and M. "
+            f"It misses by {np.sqrt(np.mean((measured - predicted) ** 2)):.2g} rms."
+        )
     delays = [si(delay, "s") for delay in signals.delays]
     if len(delays) > plots.MAX_ARMS:
         delays[plots.MAX_ARMS :] = [f"and {len(delays) - plots.MAX_ARMS} more that are not shown"]
-    page.heading("Signals", room=5.1)
-    page.text(f"{text} Delays: {', '.join(delays) or 'none'}.")
-    plots.frame(page, signals, predicted, measured)
+    charts = plots.frame(signals, predicted, measured)
+    page.heading("Signals", room=1.1 + 0.64 * len(charts))
+    page.text(f"{text} Delays: {', '.join(delays) or 'none'}. Grey lines part the clock cycles.")
+    page.charts(0.7 + 0.64 * len(charts), charts)
 
 
 def _rig(page: Document, trained: Trained) -> None:
     run = trained.run
     if not run.header.rig_file:
         return
-    if len((readings := run.readings())["phase"]):
+    if drift := plots.drift(run.readings()):
         page.heading("Drift", room=4)
         page.text(
             "From each shot's probe frames: the modulator's phase, the error that its "
             "correction left, the detector's gain, and the twin's misfit."
         )
-        plots.drift(page, readings)
+        page.charts(3.8, drift, left=0.75)
     page.heading("Calibration", room=1.5)
     if calibration := trained.calibration():
         page.text(
@@ -205,12 +235,24 @@ def _rig(page: Document, trained: Trained) -> None:
         )
         cells = [(row.name, " ± ".join(row.texts())) for row in calibration.table()]
         page.table(_side_by_side(cells), (3.4, 4.4, 3.2, 4.8), head=False)
+        _twin(page, calibration)
     elif trained.recipe.in_loop.calibrate:
         page.text("The run ended before it had one. The log says why.")
     else:
         page.text("None was used: the rig was taken to have its nominal values.")
     page.heading("Rig", room=2)
     page.table(_by_table(RigSettings.from_toml(run.header.rig_file).as_written()), (1, 4), False)
+
+
+def _twin(page: Document, calibration: Calibration) -> None:
+    page.heading("The twin's blocks", room=3.2)
+    page.text("The calibration found these, in the order in which a signal passes them.")
+    page.table(calibration.findings(), (1, 4), head=False)
+    charts = response_plots(calibration)
+    page.y += 0.15  # for the legend's second row
+    page.charts(2.5, charts[:1], charts[1:2])
+    for chart in charts[2:]:
+        page.charts(2.3, [chart], [])
 
 
 def _side_by_side(cells: list[tuple[str, str]]) -> list[tuple[str, ...]]:
