@@ -11,8 +11,9 @@ from PyQt6.QtWidgets import QMenu, QMenuBar
 from labfit.app import theme
 from labfit.app.panels.panel import Commands, Panel
 from labfit.app.plots.plot import Plot
-from labfit.app.saving import save_picture
+from labfit.app.saving import FigureDialog, save_picture
 from labfit.errors import LabFitError
+from labfit.report.figures import Figure
 
 ALL_FILES = "Runs, recipes, rigs and data (*.h5 *.toml *.csv *.tsv *.txt *.xlsx *.npz);;All (*)"
 
@@ -41,7 +42,7 @@ class Menus(QMenuBar):
         for plot in self._plots:
             plot.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
             plot.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
-            plot.addActions(commands.actions[name] for name in ("Save plot", "Show all"))
+            plot.addActions(commands.actions[name] for name in ("Export figure", "Show all"))
 
     def _menu(self, title: str) -> QMenu:
         self.addMenu(made := QMenu(title, self))
@@ -54,8 +55,8 @@ class Menus(QMenuBar):
         menu.addAction(add("Open…", "Open a run, recipe, rig, trace or data.", ask, key="Ctrl+O"))
         menu.addMenu(self.recent)
         menu.aboutToShow.connect(self._list_recent)
-        menu.addAction(add("Save plot…", "Save the plot last pointed at.", self._save_plot))
-        whole = partial(save_picture, self._commands, window, False)
+        menu.addAction(add("Export figure…", "Export the plot last pointed at.", self._save_plot))
+        whole = partial(save_picture, self._commands, window)
         menu.addAction(add("Save window…", "Save the window as a picture.", whole))
         menu.addSeparator()
         menu.addActions(
@@ -94,6 +95,9 @@ class Menus(QMenuBar):
 
     def _save_plot(self) -> None:
         if Plot.touched not in self._plots or not (Plot.touched and Plot.touched.isVisible()):
-            raise LabFitError("No plot is chosen. Right-click the plot that you want to save.")
+            raise LabFitError("No plot is chosen. Right-click the plot that you want to export.")
         panel = next(each for each in self._panels if each.isAncestorOf(Plot.touched))
-        save_picture(self._commands, Plot.touched, panel.simulated())
+        session = self._commands.session
+        origin = panel.origin() or session.origin_of(session.rig)
+        figure = Figure(Plot.touched.charts(), panel.simulated(), origin.digital)
+        FigureDialog(self._commands, figure).show()

@@ -8,10 +8,12 @@ from labfit.app.panels.bench import BenchPanel
 from labfit.app.panels.book import BookPanel
 from labfit.app.panels.calibrate import CalibratePanel
 from labfit.app.panels.design import DesignPanel
+from labfit.app.panels.measure import MeasurePanel
 from labfit.app.panels.rig import RigPanel
 from labfit.app.state.session import Session
 from labfit.errors import LabFitError
 from labfit.files import HDF5
+from labfit.measurements.record import Measurement, is_measurement
 from labfit.recording.run import Run
 from labfit.rig.settings import RigSettings
 from labfit.settings import MAX_FILE_BYTES
@@ -24,6 +26,7 @@ class Opener:
     session: Session
     rig: RigPanel
     bench: BenchPanel
+    measure: MeasurePanel
     calibrate: CalibratePanel
     design: DesignPanel
     book: BookPanel
@@ -32,7 +35,10 @@ class Opener:
         session, suffix = self.session, path.suffix.lower()
         if not path.exists():
             raise LabFitError(f"There is no file {path}. Check the name.")
-        if suffix in HDF5:
+        if suffix in HDF5 and is_measurement(path):
+            self.measure.open(Measurement.load(path))
+            self.measure.reveal()
+        elif suffix in HDF5:
             self._open_recording(path)
         elif suffix == ".toml" and _is_rig(path):
             session.switch_rig(path)

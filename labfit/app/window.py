@@ -26,6 +26,7 @@ from labfit.app.panels.bench import BenchPanel
 from labfit.app.panels.book import BookPanel
 from labfit.app.panels.calibrate import CalibratePanel
 from labfit.app.panels.design import DesignPanel
+from labfit.app.panels.measure import MeasurePanel
 from labfit.app.panels.panel import Commands, Panel
 from labfit.app.panels.predict import PredictPanel
 from labfit.app.panels.queue import QueuePanel
@@ -51,15 +52,16 @@ class Window(QMainWindow):
         self._leaving = False
         self.commands = Commands(self, session)
         self.rig, self.bench = RigPanel(session), BenchPanel(session)
+        self.measure = MeasurePanel(session)
         self.calibrate, self.design = CalibratePanel(session), DesignPanel(session)
         self.train, self.book = TrainPanel(session), BookPanel(session)
         self.predict, self.queue = PredictPanel(session), QueuePanel(session)
         self.panels: list[Panel] = [
-            self.rig, self.bench, self.calibrate, self.design, self.train,
+            self.rig, self.bench, self.measure, self.calibrate, self.design, self.train,
             self.predict, self.book, self.queue,
         ]  # fmt: skip
         self.open = Opener(
-            session, self.rig, self.bench, self.calibrate, self.design, self.book
+            session, self.rig, self.bench, self.measure, self.calibrate, self.design, self.book
         ).open
         self._lay_out()
         self.menus = Menus(self.commands, self.panels, self.open, self.set_theme)

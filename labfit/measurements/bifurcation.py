@@ -16,8 +16,8 @@ from labfit.measurements.modulator import Modulator
 from labfit.measurements.probe import Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
-from labfit.training.events import DIGITAL
 from labfit.settings import Amps, Settings, Volts, refuse_unused
+from labfit.training.events import DIGITAL
 
 Swept = Literal["gain", "laser", "bias", "J"]
 UNITS = {"gain": "", "laser": "A", "bias": "V", "J": "V"}

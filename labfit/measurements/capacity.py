@@ -19,8 +19,8 @@ from labfit.measurements.modulator import Modulator
 from labfit.measurements.probe import Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
-from labfit.training.events import DIGITAL
 from labfit.settings import Settings
+from labfit.training.events import DIGITAL
 
 GAIN, HOST_NODES, HOST_SHOTS, MOST_SHOTS = 0.9, 30, 26, 16
 PRODUCTS = 1000  # of each degree, at most: those of the most recent inputs

@@ -8,13 +8,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from labfit.errors import LabFitError
+from labfit.errors import LabFitError, Stopped
 from labfit.events import Progress
 from labfit.measurements.feedback import survey
 from labfit.measurements.modulator import SWING, Modulator, Sweep, sweep, wrapped
 from labfit.measurements.probe import Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
+from labfit.rig.errors import LimitError, RigError
 from labfit.settings import Settings, Volts
 
 POINTS, BIAS_STEPS = 60, 15
@@ -27,7 +28,7 @@ class CurveSettings(Settings):
     against: Literal["J", "bias"] = "J"
     """The voltage that is swept."""
     shots: int = Field(4, ge=2, le=1000)
-    """Sweeps of J. Their scatter gives the uncertainties."""
+    """Sweeps of J to average."""
     dark: Volts | None = None
     """The detector's voltage with no light, for the extinction ratio. Left out, it is measured if
     the rig has a laser controller, and otherwise taken as 0 V."""
@@ -37,12 +38,20 @@ class CurveSettings(Settings):
 def set_points_kept(probe: Probe) -> Iterator[None]:
     """Put the bias and the laser back. After a stop or a fault, nothing is turned on to do so."""
     bench, bias, laser = probe.bench, probe.bench.bias, probe.bench.laser
-    try:
-        yield
+
+    def put_back() -> None:
         if bias is not None and bench.bias != bias:
             bench.set_bias(bias)
         if laser is not None and bench.laser != laser:
             bench.set_laser(laser)
+
+    try:
+        yield
+        put_back()
+    except LabFitError as error:
+        if isinstance(error, LimitError) or not isinstance(error, Stopped | RigError):
+            put_back()  # the rig stays on after a refusal
+        raise
     finally:
         bench.bias, bench.laser = bias, laser
 
@@ -95,9 +104,10 @@ def _against_J(probe: Probe, modulator: Modulator, settings: CurveSettings) -> I
         angle = modulator.saturated(modulator.slope * volts) + modulator.phase
         to_quadrature = float(modulator.volts_for(np.array(-modulator.phase)))
         values = {
-            "v_pi": _mean([fit.v_pi for fit in fits], "V"),
+            "v_pi": Value(float(np.mean([fit.v_pi for fit in fits])), "V"),
             "quadrature": Value(rest + to_quadrature, "V"),
             "phase": Value(modulator.phase, "rad"),
+            "v_pi_scatter": Value(float(np.std([fit.v_pi for fit in fits])) or math.nan, "V"),
             "J": Value(rest + volts, "V"),
             "detector": Value(seen, "V"),
             "fit": Value(modulator.middle + modulator.amplitude * np.sin(angle), "V"),
@@ -112,11 +122,6 @@ def _points(modulator: Modulator, shot: Sweep) -> Array:
     residual, angle = modulator.tracked(shot)[1], modulator.angle(shot)[shot.body]
     seen = modulator.middle + modulator.amplitude * np.sin(angle) + residual
     return np.array([modulator.drive(shot)[shot.body] / modulator.slope, seen])
-
-
-def _mean(values: list[float], unit: str) -> Value:
-    error = np.std(values, ddof=1) / math.sqrt(len(values)) if values[1:] else math.nan
-    return Value(float(np.mean(values)), unit, float(error))
 
 
 def _against_bias(probe: Probe, modulator: Modulator, _: CurveSettings) -> Iterator[Step]:

@@ -72,10 +72,11 @@ def drift(probe: Probe, settings: DriftSettings) -> Iterator[Findings]:
     began, reported, slot = time.monotonic(), -math.inf, 0
     slots = math.floor(settings.duration / settings.interval + 1e-9) + 1
     try:
-        while slot < slots:
+        while slot < slots and not (rows and probe.enough.is_set()):
             while (left := began + slot * settings.interval - time.monotonic()) > 0:
                 control.check()
-                time.sleep(min(left, 0.05))
+                if probe.enough.wait(min(left, 0.05)):
+                    break
             rows.append((time.monotonic() - began, *monitor.read()))
             slot = max(slot + 1, int((time.monotonic() - began) / settings.interval))
             control.emit(Progress("Following the drift", min(slot, slots), slots))

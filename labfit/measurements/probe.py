@@ -5,6 +5,7 @@ common clock, and a stale record cannot pass for a new one.
 """
 
 import math
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -95,6 +96,7 @@ class Probe:
         self.share = 0.5  # of its range that J may use, until its strength has been seen
         self.nulls: dict[str, float] = {}  # volts that the arms hold during a shot
         self.shots = 0
+        self.enough = threading.Event()  # set to end a drift early
         self._latency: float | None = None
         self._hold, self._gap = round(2 * self.pace), round(20 * self.pace)
         self._lead = (MARKER_LEVELS + 1) * self._hold + 2 * self._gap

@@ -13,15 +13,20 @@ from typing import Any, NamedTuple, Self
 import h5py
 import numpy as np
 
+from labfit.charts import SCALED
 from labfit.errors import LabFitError
 from labfit.events import Event
 from labfit.files import File, reason
-from labfit.settings import si
+from labfit.settings import si, with_error
 from labfit.training.events import DIGITAL
 
 FORMAT, VERSION = "LabFit measurement", 1
-PREFIXED = ("V", "A", "s", "Hz", "V/√Hz")
-NAMES = {"v_pi": "Vπ", "snr": "Signal to noise", "dark_snr": "Signal to dark noise"}
+NAMES = {
+    "v_pi": "Vπ",
+    "v_pi_scatter": "Scatter of Vπ",
+    "snr": "Signal to noise",
+    "dark_snr": "Signal to dark noise",
+}
 
 
 class Value(NamedTuple):
@@ -32,14 +37,13 @@ class Value(NamedTuple):
     error: float = math.nan  # one standard deviation
 
     def text(self) -> str:
-        def number(value: float, digits: int) -> str:
-            if self.unit in PREFIXED:
-                return si(value, self.unit, digits)
-            return f"{value:.{digits}g} {self.unit}".strip()
-
         if math.isnan(self.value):
             return "–"
-        return number(self.value, 4) + (f" ± {number(self.error, 2)}" if self.error > 0 else "")
+        if self.error > 0:
+            return " ± ".join(with_error(self.value, self.error, self.unit))
+        if self.unit in SCALED:
+            return si(self.value, self.unit)
+        return f"{self.value:.4g} {self.unit}".strip()
 
 
 @dataclass(frozen=True)

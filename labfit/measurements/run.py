@@ -1,6 +1,7 @@
 """Making a measurement: its settings, the twin's prediction, and a file that survives a kill."""
 
 import secrets
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -53,12 +54,14 @@ def measure(
     calibration: File | Calibration | None = None,
     recipe: File | Recipe | None = None,
     control: Control | None = None,
+    enough: threading.Event | None = None,
 ) -> Measurement:
     """Measure a rig's curve, response, spectrum, bifurcation, capacity or drift.
 
     `out`, an HDF5 or a CSV file, holds what has been found so far at every moment. `changes` are
     the measurement's settings, and `recipe` is what a simulated rig is built for. The twin of
-    `calibration`, or else of the rig file's last one, predicts the result.
+    `calibration`, or else of the rig file's last one, predicts the result. Setting `enough` ends
+    a drift early.
     """
     if kind not in KINDS:
         raise LabFitError(f"There is no measurement {kind!r}. Use one of {', '.join(KINDS)}.")
@@ -74,6 +77,7 @@ def measure(
             nominal = recipe.nominal() if recipe else Nominal()
             bench = stack.enter_context(connect(bench, nominal, control))
         probe = Probe(bench)
+        probe.enough = enough or probe.enough
         KINDS[kind].check(probe, settings)
         points = {"bias": (bench.bias, "V"), "laser": (bench.laser, "A")}
         written = settings.as_written() | {
@@ -89,6 +93,7 @@ def measure(
             twin = _predicted(KINDS[kind], settings, probe, bench, calibration, control)
         started, rig_file = datetime.now().astimezone(), bench.settings.to_toml()
         made = Measurement(kind, bench.name, bench.simulated, started, written, rig_file, twin=twin)
+        control.emit(made)
         with bench.attached(control):
             for found in KINDS[kind].steps(probe, settings):
                 control.emit(made := replace(made, found=found, shots=probe.shots))

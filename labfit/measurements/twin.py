@@ -16,6 +16,7 @@ from labfit_calibration.calibration import Calibration
 T = TypeVar("T")
 
 FINER = 2  # points in a generator sample, as an oscilloscope takes
+NOISE = 1.6  # in a point, over the noise in the mean that is taken for a generator sample
 TAIL = 64  # samples that are recorded after a shot
 
 
@@ -34,7 +35,7 @@ class TwinBench:
         self._check()
         fine = {k: np.pad(v.volts, (0, TAIL), "edge").repeat(FINER) for k, v in volts.items()}
         seen = self._twin.predict(self.settings, fine, self.bias)
-        noise = self._twin.floor * abs(self._twin.transfer.gain) * FINER**0.5
+        noise = self._twin.floor * abs(self._twin.transfer.gain) * NOISE
         step = 1 / self._twin.sample_rate
         return Trace(self._rng.normal(seen, noise), 1, 0, step / 2, step)
 

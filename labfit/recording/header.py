@@ -1,5 +1,6 @@
 """What a run says about itself before its first step."""
 
+import tomllib
 from dataclasses import dataclass
 
 
@@ -15,3 +16,8 @@ class Header:
     schema: str  # JSON: the data's task, sizes, names and scaling
     metric: str
     parameters: int
+
+    @property
+    def digital_recurrence(self) -> bool:
+        """Whether the computer closed the loop."""
+        return bool(tomllib.loads(self.rig_file).get("loop", {}).get("feedback") == "host")

@@ -1,15 +1,12 @@
 """A PDF of headings, text, tables and plots that flow down A4 pages."""
 
-import re
 import textwrap
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib
-from matplotlib import font_manager, rcsetup
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 

@@ -10,7 +10,8 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
-from matplotlib.ticker import LogFormatterSciNotation
+from matplotlib.colors import PowerNorm
+from matplotlib.ticker import LogLocator
 
 from labfit.charts import SCALED, Axis, Chart, Image, Line, Values
 from labfit.settings import si
@@ -75,7 +76,7 @@ def titled(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 
 
-def draw_column(every: Sequence[Any], charts: Sequence[Chart], inches: float) -> None:
+def draw_column(every: Any, charts: Sequence[Chart], inches: float) -> None:
     """Charts one below another, on axes so wide. Neighbours share a like x axis and legend."""
     for k, (axes, chart) in enumerate(zip(every, charts, strict=True)):
         above = charts[k - 1] if k else None
@@ -101,17 +102,17 @@ def draw(axes: Any, chart: Chart) -> None:
     if image:
         _image(axes, image, np.divide(image.edges(), [across, across, up, up]))
         return
-    for line in [*(bars for line in lines for bars in line.error_bars()), *lines]:
+    for line in [*(bars for each in lines for bars in each.error_bars()), *lines]:
         axes.plot(line.x / across, line.y / up, **_look(line))
     for rule in chart.rules:
         axes.axvline(rule / across, color="#CCCCCC", linewidth=0.6, zorder=0)
-    for log, axis, scale in (
-        (chart.log_x, axes.xaxis, axes.set_xscale),
-        (chart.log_y, axes.yaxis, axes.set_yscale),
-    ):
-        if log:
-            scale("log")
-            axis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(1, 0.3)))
+    axes.set(xscale="log" if chart.log_x else "linear", yscale="log" if chart.log_y else "linear")
+    for axis in axes.xaxis, axes.yaxis:
+        ends = axis.get_view_interval()
+        if axis.get_scale() == "log" and ends[1] < 50 * ends[0]:  # too few decades to label
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
     if not chart.log_x and not any(np.nansum(x / across % 1) for x in xs):
         axes.locator_params(axis="x", integer=True)
     low, high = axes.get_ylim()
@@ -164,15 +165,15 @@ def _image(axes: Any, image: Image, edges: Values) -> None:
     if names:  # each true class's row is shaded by its shares
         values, top = values / np.maximum(values.sum(1, keepdims=True), 1), 1
     signed = bool((values < 0).any())
-    scale = {"cmap": "RdBu", "vmin": -top} if signed else {"cmap": "Blues", "vmin": 0}
-    norm = matplotlib.colors.PowerNorm(0.4, scale.pop("vmin"), top) if image.y is not None else None
+    faint = 1 if image.y is None else 0.4  # the faint parts of a density matter too
     shown = axes.imshow(
         values,
+        "RdBu" if signed else "Blues",
+        PowerNorm(faint, -top * signed, top),
         extent=edges,
         origin="lower",
         aspect="equal" if image.y is None else "auto",
         interpolation="none",
-        **scale | ({"norm": norm} if norm else {"vmax": top}),
     )
     if image.y is None:
         axes.invert_yaxis()

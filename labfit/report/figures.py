@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from labfit.charts import Chart, Image
+from labfit.charts import Chart, Image, Values
 from labfit.data.write import write_columns
 from labfit.errors import LabFitError
 from labfit.files import File, check_new, new_file
@@ -83,7 +83,7 @@ def _columns(charts: Sequence[Chart]) -> dict[str, list[object]]:
         names = (f"{name}{f' {k}' * (k > 1)}{f' ({unit})' * bool(unit)}" for k in range(1, 10**6))
         columns[next(each for each in names if each not in columns)] = list(values)
 
-    last = np.zeros(0)
+    last: Values = np.zeros(0)
     for chart in charts:
         (x, x_unit), (y, y_unit) = chart.x, chart.y
         if chart.image:
@@ -107,5 +107,3 @@ def _cells(image: Image) -> tuple[list[object], list[object]]:
         for centres, count in zip((image.x, image.y), image.values.shape[::-1], strict=True)
     )
     return x * len(y), [each for each in y for _ in x]
-
-

@@ -65,7 +65,9 @@ def _spectrum(made: Measurement) -> list[Chart]:
     ]
     lines += _line("Dark", made.found, "frequency", "dark_density", -1)
     lines += _line("Lit", made.found, "frequency", "density", 0)
-    return [Chart("Noise", FREQUENCY, ("Noise density", "V/√Hz"), lines, True, True)]
+    lines = [replace(line, y=20 * np.log10(np.maximum(line.y, 1e-15))) for line in lines]
+    y = "Noise density", "dBV/√Hz"
+    return [Chart("Noise", FREQUENCY, y, lines, log_x=True, least_span=20)]
 
 
 def _bifurcation(made: Measurement) -> list[Chart]:
@@ -85,8 +87,10 @@ def _capacity(made: Measurement) -> list[Chart]:
         *twin, measured = _lines(made, x, y)
         return [*twin, replace(measured, style="marked")]
 
+    last = max(line.x[line.y > 0].max(initial=0) for line in lines("lag", "memory"))
+    memory = [line.within(0, 1.5 * last + 5) for line in lines("lag", "memory")]
     return [
-        Chart("Memory", ("Lag", "cycles"), ("Memory", ""), lines("lag", "memory")),
+        Chart("Memory", ("Lag", "cycles"), ("Memory", ""), memory),
         Chart("Capacity", ("Degree", ""), ("Capacity", ""), lines("degree", "capacity")),
     ]
 

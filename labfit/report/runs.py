@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +10,17 @@ import numpy as np
 from labfit.errors import LabFitError
 from labfit.events import Control, Progress
 from labfit.files import File, check_new
-from labfit.model.solver import respond
 from labfit.recording.label import OPERATORS
 from labfit.recording.run import Run
 from labfit.report import plots
 from labfit.report.contribution import contribution
 from labfit.report.document import Document, document
 from labfit.report.drawing import GREY
-from labfit.report.export import recorded_shot, solved_example
 from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import flat, si
-from labfit.shots.alignment import frames_x
-from labfit.training.trained import Trained
 from labfit.training.events import DIGITAL, Result
+from labfit.training.trained import Trained
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.plots import response_plots
 

@@ -10,6 +10,7 @@ from labfit.app import theme
 from labfit.app.forms.choosers import Chooser
 from labfit.app.plots.curves import Series, envelope
 from labfit.app.plots.plot import Plot
+from labfit.app.saving import FigureDialog
 from labfit.app.state.worker import Inbox
 from labfit.charts import Line
 from labfit.events import Notice, Progress
@@ -80,8 +81,10 @@ def test_an_oscilloscope_file_is_shown_with_cursors_zoom_and_export(operator, tm
 
     for outcome in "", "never overwrites":
         Plot.touched = plot
-        operator.window.commands.actions["Save plot"].trigger()
+        operator.window.commands.actions["Export figure"].trigger()
+        operator.dialog(FigureDialog).save()
         operator.pick(tmp_path / "plot.png")
+        operator.settle()
         assert outcome in operator.error and bool(outcome) == bool(operator.error)
     assert QImage(str(tmp_path / "plot.png")).width() >= plot.width()
 

@@ -6,7 +6,6 @@ from pypdf import PdfReader
 import labfit
 from labfit.errors import Stopped
 from labfit.events import Control, Progress
-from labfit.report import contribution
 from labfit.training.scores.baselines import model_score, without_feedback
 from labfit.training.trained import Trained
 
@@ -100,8 +99,7 @@ def test_missing_data_are_named_and_moved_data_are_used(own_table, tmp_path):
     assert "Without feedback" in " ".join(pages)
 
 
-def test_a_report_trains_nothing_slow_unless_asked(own_table, tmp_path, monkeypatch):
-    monkeypatch.setattr(contribution, "QUICK", 0)
+def test_a_report_trains_nothing_unless_asked(own_table, tmp_path):
     events = []
     text = " ".join(pages_of(own_table, tmp_path, control=Control([events.append])))
     assert {event.stage for event in events} == {"Writing the report"}

@@ -15,16 +15,22 @@ def trace_line(trace: Trace) -> Line:
     return Line("", t, trace.volts())
 
 
-def envelope(x: Array, y: Array, span: tuple[float, float], columns: int) -> tuple[Array, Array]:
-    """The part of a long curve within `span`, as each column's extremes: no spike is lost."""
+def envelope(
+    x: Array, y: Array, span: tuple[float, float], columns: int, log: bool = False
+) -> tuple[Array, Array]:
+    """The part of a long curve within `span`, as each column's extremes: no spike is lost.
+
+    On a `log` axis, `span` holds logarithms.
+    """
     if len(x) <= 4 * columns:
         return x, y
-    first, last = np.searchsorted(x, span)
-    part = slice(max(first - 1, 0), last + 1)
+    edges = np.linspace(*span, columns + 1)
+    starts = np.searchsorted(x, 10**edges if log else edges)
+    part = slice(first := max(starts[0] - 1, 0), starts[-1] + 1)
     x, y = x[part], y[part]
     if len(x) <= 4 * columns:
         return x, y
-    starts = np.linspace(0, len(x), columns, endpoint=False).astype(int)
+    starts = np.unique((starts[:-1] - first).clip(0, len(x) - 1))
     extremes = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)])
     return x[starts].repeat(2), extremes.ravel()
 

@@ -41,6 +41,7 @@ class LearningCurves:
         for plot, title in (self.loss, "Loss"), (self.score, name):
             plot.set_axes(along, (title, ""))
             plot.item.getAxis("bottom").setTicks(ticks)
+            plot.stages = ("Step, on the twin", "Step, in the loop") if phases[1:] else ("Step",)
             plot.mark_cycles(1, len(phases))
             plot.true_x = lambda place: round(np.interp(place, range(len(ends)), ends))
         for kind, curve in ("training", begun.training), ("validation", begun.validation):

@@ -13,6 +13,7 @@ from PyQt6.QtGui import QColor, QPainterPath, QPen, QTransform
 from PyQt6.QtWidgets import QFrame, QGraphicsPathItem, QLabel, QSizePolicy, QStackedLayout
 
 from labfit.app import theme
+from labfit.app.plots.axis import ReadableAxis
 from labfit.app.plots.curves import envelope
 from labfit.app.widgets import column, label, row, tip
 from labfit.charts import SCALED, Axis, Chart, Line, spans_decades
@@ -20,7 +21,7 @@ from labfit.settings import si
 
 MAX_LEGEND = 7
 MARKS = {"solid": "━", "dashed": "┅", "dots": "●", "marked": "●", "wide": "▬"}
-HOW = "Wheel: zoom. Drag: pan. Click: set a cursor. Double-click: show all. Right-click: save."
+HOW = "Wheel: zoom. Drag: pan. Click: set a cursor. Double-click: show all. Right-click: export."
 
 
 class Plot(QFrame):
@@ -34,6 +35,7 @@ class Plot(QFrame):
         self.drawn = 0.0
         self.group = [self]  # the plots that share this one's x axis
         self.true_x: Callable[[float], float] = float  # undoes any stretching of the x axis
+        self.stages: Sequence[str] = ()  # names of the stretches of x that are one unit long
         self.may_be_log = False  # for values that fall by decades
         self.log_x = self.log_y = self._log = False
         self._rules: Sequence[float] = ()
@@ -45,7 +47,8 @@ class Plot(QFrame):
         self.legend.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.hint = label(hint, "muted", wrap=True)
         self.hint.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.canvas = pg.PlotWidget(enableMenu=False)
+        sides = {side: ReadableAxis(side) for side in ("bottom", "left")}
+        self.canvas = pg.PlotWidget(enableMenu=False, axisItems=sides)
         self.canvas.setMinimumSize(120, 50)
         self.canvas.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.item = self.canvas.getPlotItem()
@@ -124,6 +127,7 @@ class Plot(QFrame):
         self.title.setText(chart.title)
         self.log_x, self.log_y = chart.log_x, chart.log_y
         self.item.setLogMode(x=chart.log_x)
+        self.view.setLimits(minYRange=chart.least_span or None)
         self.set_axes(chart.x, chart.y)
         self.set_lines(chart.lines)
 
@@ -131,12 +135,20 @@ class Plot(QFrame):
         self.pending = lambda: self.show_chart(chart())
 
     def charts(self) -> list[Chart]:
-        """What is in view, for a figure."""
-        low, high = map(self._x, self.zoom) if self.zoom else (-np.inf, np.inf)
+        """What is in view, for a figure. Each stage of a stretched axis becomes a chart."""
+        low, high = self.zoom or (-np.inf, np.inf)
+        low, high = (10**low, 10**high) if self.log_x else (low, high)
         x = self.axes[0] if self.axes[0][0] else self.group[-1].axes[0]
-        lines = [line.within(low, high) for line in self.lines]
+        lines = [line.within(low, high) for line in self.lines if np.isfinite(line.y).any()]
+        rules = [rule for rule in self._rules if low < rule < high]
         chart = Chart(self.title.text(), x, self.axes[1], lines, self.log_x, self._log)
-        return [replace(chart, rules=[rule for rule in self._rules if low < rule < high])]
+        charts = []
+        for k, name in enumerate(self.stages):
+            parts = [line.within(k + 1e-12 * bool(k), k + 1) for line in lines]
+            parts = [replace(p, x=np.array([*map(self.true_x, p.x)])) for p in parts if len(p.x)]
+            charts += [replace(chart, x=(name, ""), lines=parts)] * bool(parts)
+        least = self.view.state["limits"]["yRange"][0] or 0
+        return charts if self.stages else [replace(chart, rules=rules, least_span=least)]
 
     def clear(self, hint: str = "") -> None:
         self.pending, self.zoom = None, None
@@ -152,6 +164,10 @@ class Plot(QFrame):
         for curve in self._curves[len(lines) :]:
             curve.setData([], [])
         self._show_legend()
+        if (log := self.log_y or (self.may_be_log and spans_decades(lines))) != self._log:
+            self._log = log
+            self.item.setLogMode(y=log)
+            self.set_axes(*self.axes)
         if not lines:
             return
         places = [np.log10(line.x[line.x > 0]) if self.log_x else line.x for line in lines]
@@ -159,15 +175,11 @@ class Plot(QFrame):
             min(float(np.nanmin(each)) for each in places),
             max(float(np.nanmax(each)) for each in places),
         )
-        if (log := self.log_y or (self.may_be_log and spans_decades(lines))) != self._log:
-            self._log = log
-            self.item.setLogMode(y=log)
-            self.set_axes(*self.axes)
         dotted = any(line.style in ("dots", "marked") for line in lines)
         self.view.setXRange(*span, padding=0.03 if dotted and not self.zoom else 0)
         columns = max(round(self.canvas.width() * self.devicePixelRatioF()), 500)
         for curve, line in zip(self._curves, lines, strict=False):
-            x, y = (line.x, line.y) if self.log_x else envelope(line.x, line.y, span, columns)
+            x, y = envelope(line.x, line.y, span, columns, self.log_x)
             curve.setData(x, y, connect="finite", **_look(line, len(x), len(x) < len(line.x)))
 
     def show_canvas(self, shown: bool) -> None:
@@ -198,6 +210,9 @@ class Plot(QFrame):
             apart = self._x(x) - self._x(self.mark_line.value())
             return f"Δ {text(apart, self.axes[0])}, {text(y, self.axes[1])}"
         return f"{text(self._x(x), self.axes[0])}, {text(y, self.axes[1])}"
+
+    def enterEvent(self, event: object) -> None:
+        Plot.touched = self
 
     def leaveEvent(self, event: object) -> None:
         for plot in self.group:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from labfit.app.state.results import SHORT, Origin, differing, score_name, score_text
 from labfit.errors import LabFitError
+from labfit.measurements.record import Measurement, is_measurement
 from labfit.recording.journal import journal_of, move_into, read_journal
 from labfit.recording.label import Label
 from labfit.recording.run import Run
@@ -97,7 +98,7 @@ def list_entries(paths: Iterable[Path], known: list[Entry]) -> list[Entry]:
 
 def read_entry(path: Path) -> Entry:
     stamp, problems = _stamp(path), []
-    for read in _run, _calibration:
+    for read in [_measurement] if is_measurement(path) else [_run, _calibration]:
         try:
             entry = read(path)
             break
@@ -140,6 +141,15 @@ def _run(path: Path) -> Entry:
     return Entry(
         path, RUN, title, run.started, origin, outcome, score, settings, run, status, result
     )
+
+
+def _measurement(path: Path) -> Entry:
+    made = Measurement.load(path)
+    outcome = "; ".join(filter(None, [made.summary(), "unfinished" * (not made.finished)]))
+    rig = {"used": made.rig} | tomllib.loads(made.rig_file)
+    values = {name: text for name, text, _ in made.table()} | flat(made.settings | {"rig": rig})
+    origin = Origin.measured(made)
+    return Entry(path, MEASUREMENT, made.kind, made.started, origin, outcome, None, values)
 
 
 def _calibration(path: Path) -> Entry:

@@ -1,11 +1,11 @@
 """How results and their rigs are worded, and what tells one recipe from another."""
 
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self, cast
 
 from labfit.errors import LabFitError
+from labfit.measurements.record import Measurement
 from labfit.recording.header import Header
 from labfit.settings import flat
 from labfit.training.events import Metric, Result, figure
@@ -26,8 +26,11 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, header: Header) -> Self:
-        loop = tomllib.loads(header.rig_file).get("loop", {})
-        return cls(header.rig, header.simulated, loop.get("feedback") == "host")
+        return cls(header.rig, header.simulated, header.digital_recurrence)
+
+    @classmethod
+    def measured(cls, made: Measurement) -> Self:
+        return cls(made.rig, made.simulated, made.digital_recurrence)
 
     @property
     def marks(self) -> str:

@@ -13,6 +13,7 @@ from labfit.app.state.rig_files import RigFile
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Event, Listener, Notice, Progress
 from labfit.measurements.playing import Played, Signal
+from labfit.measurements.record import Measurement
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
 from labfit.rig.errors import LimitError, RigError, SafetyStop
@@ -91,7 +92,8 @@ class Inbox:
             return
         if isinstance(event, Shot):
             self.put(Probed(time.monotonic(), event.reading))
-        key = type(event) if isinstance(event, Shot | Snapshot | Progress | Shown) else object()
+        replaced = isinstance(event, Shot | Snapshot | Progress | Shown | Measurement)
+        key = type(event) if replaced else object()
         with self._lock:
             self._events.pop(key, None)
             self._events[key] = event
