@@ -50,7 +50,6 @@ def write_report(
         if len(every) > 1:
             _comparison(page, every)
         for number, trained in enumerate(every, 1):
-            control.check()
             run = trained.run
             name = f"Run {number}: " * (len(every) > 1) + run.path.name
             page.section(name, _stamp([run]))
@@ -61,6 +60,7 @@ def write_report(
             _rig(page, trained)
             _records(page, run)
             control.emit(Progress("Writing the report", number, len(every)))
+            control.check()
     return page.pages
 
 
