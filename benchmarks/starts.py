@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from unittest.mock import patch
 
 import numpy as np
 
@@ -101,7 +102,10 @@ def start(seed: int) -> Counter[str]:
     """Full-range signals from one left-over state, then `rig check` from the same state."""
     draw, tally = random.Random(seed), Counter(starts=1)
     pair, name = PAIRS[seed % len(PAIRS)], f"sim:bench:{2000 + seed}"
-    with Server(name, Nominal(), *pair, load=draw.choice(LOADS), disguised=True) as server:
+    with (
+        Server(name, Nominal(), *pair, load=draw.choice(LOADS), disguised=True) as server,
+        patch("secrets.randbits", random.Random(seed).getrandbits),  # a real rig's test signals
+    ):
         rig, wrong = misstate(server.rig, draw)
         witness = Witness(server, rig)
 

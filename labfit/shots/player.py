@@ -15,6 +15,8 @@ from labfit.rig.events import Layout, Purpose, Reading, Shot
 from labfit.rig.frames import frame_samples, plan
 from labfit.rig.limits import Waveform
 from labfit.settings import si
+from labfit.shots.clocks import Clocks
+from labfit.shots.locating import Response
 from labfit.shots.ports import Ports
 from labfit.shots.probes import Probes
 from labfit.shots.transfer import Transfer
@@ -41,7 +43,7 @@ class Player:
         self, bench: Bench, transfer: Transfer, follow: bool = True, margin: float = 0.8
     ) -> None:
         self.bench, self.transfer, self.follow, self.margin = bench, transfer, follow, margin
-        self.ports = Ports.of(bench)
+        self.ports, self.clocks = Ports.of(bench), Clocks()
         self.played: dict[str, Waveform] = {}  # in the last shot
 
     @property
@@ -77,9 +79,15 @@ class Player:
         bench, old = self.bench, self.transfer
         layout, bias = replace(self.layout(signals), code=next_code(bench)), bench.bias
         model, self.played = self.model, old.waveforms(self.ports, signals, layout, bias)
-        trace = bench.shoot(self.played)
-        probes = Probes(trace, signals, layout, model)
-        seen = probes.read(old.gain * old.power, old.offset)
+        raw = bench.shoot(self.played)
+
+        def read() -> tuple[Probes, Response]:
+            probes = Probes(self.clocks.corrected(raw), signals, layout, model)
+            return probes, probes.read(old.gain * old.power, old.offset)
+
+        probes, seen = read()
+        if self.clocks.compare(probes.trace, signals, layout, model, seen.latency):
+            probes, seen = read()
         residual, phase = probes.check(seen, self.margin), old.phase + seen.phase
         if self.follow:
             self.transfer = replace(
@@ -87,7 +95,7 @@ class Player:
             )
         gain, offset = old.gain * self.transfer.power, self.transfer.offset
         reading = Reading(seen.latency, gain, offset, phase, seen.phase, residual)
-        return Shot(purpose, signals, layout, trace, reading)
+        return Shot(purpose, signals, layout, probes.trace, reading)
 
     def play(self, signals: Signals, purpose: Purpose) -> Shot:
         return self.bench.retry(lambda: self.attempt(signals, purpose))
