@@ -25,7 +25,7 @@ GUIDE = {
     "train-busy-light": "train",
     "rig-busy-light": "rig",
     "bench-busy-dark": "bench",
-    "calibrate-busy-light": "calibrate",
+    "calibrate-lab-light": "calibrate",
     "design-busy-light": "design",
     "design-table-light": "table",
     "predict-busy-light": "predict",
@@ -150,6 +150,20 @@ class Tour:
             book.tabs.setCurrentIndex(tab)
             self.take(book, state)
 
+    def other_loops(self) -> None:
+        window = self.window
+        for kind in ("lab:3", "fixed", "host") if self.everything else ("lab:3",):
+            self.session.choose_rig(f"sim:{kind}")
+            self.wait(lambda: not self.session.busy)
+            self.press(window.calibrate, "Calibrate")
+            for panel in window.rig, window.design, window.calibrate:
+                self.take(panel, kind.split(":")[0])
+            window.show_panel(window.bench)
+            self.press(window.bench, "Play once")
+            self.take(window.bench, kind.split(":")[0])
+        self.session.choose_rig("sim:bench")
+        self.wait(lambda: not self.session.busy)
+
     def bench(self, home: Path) -> None:
         window = self.window
         self.press(window.rig, "New rig")
@@ -163,14 +177,17 @@ class Tour:
             window.commands.actions["Connect"].trigger()
             self.wait(lambda: not self.session.busy)
             self.press(window.rig, "Check")
-            for _ in range(3):
+            for _ in range(2):
                 self.press(window.calibrate, "Calibrate")
             window.rig.form.widget("channels")
             self.take(window.rig, "busy")
-            self.take(window.calibrate, "busy")
+            window.calibrate.tabs.setCurrentIndex(1)
+            self.take(window.calibrate, "fits")
             window.show_panel(window.bench)
             self.press(window.bench, "Play", wait=False)
             self.wait(lambda: window.bench.scope.curve.lines)
+            self.press(window.bench, "Set reference", wait=False)
+            window.bench.bias.box.setValue(window.bench.bias.box.value() + 1)
             self.take(window.bench, "busy")
             self.session.stop()
             self.wait(lambda: not self.session.busy)
@@ -193,6 +210,7 @@ def main() -> None:
             tour.design()
             tour.queue()
             tour.book()
+            tour.other_loops()
             tour.bench(Path(home))
         finally:
             tour.session.close()

@@ -11,7 +11,7 @@ BUTTONS = {
     Remedy.CALIBRATE: "press Calibrate",
     Remedy.CLEAR_TRIP: "press Clear trip in the Rig panel",
     Remedy.DATA: "in the Design panel, with Load data",
-    Remedy.CONFIRM_LOAD: Remedy.CONFIRM_LOAD,
+    Remedy.CONFIRM_LOAD: "press Measure load, under Loads in the Rig panel",
     Remedy.NEW_RIG: "press New rig in the Rig panel",
     Remedy.OFF: "STOP",
     Remedy.RESUME: "select it in the Lab book and press Resume.",
