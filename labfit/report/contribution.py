@@ -72,8 +72,8 @@ def _show(page: Document, result: Result, alone: float | None, recurrent: bool) 
     verdict = baselines.verdict(result.metric, result.score, result.standard_error, rivals)
     page.text(verdict, weight="bold")
     text = (
-        f"{result.uncertainty()} {result.comparison()} The linear model is tuned on the "
-        "validation split."
+        f"{result.uncertainty()} {result.comparison()} The linear model is tuned on "
+        "examples that were held out of its fit."
     )
     if alone is not None:
         text += (

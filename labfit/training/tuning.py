@@ -73,7 +73,10 @@ def prepared(recipe: Recipe, given: Collection[str]) -> Recipe:
         own, usual = recipe.as_written(), Recipe.find(recipe.data.kind).as_written()
         keys = (key.split(".") for key in OWN_CHOICE)
         if all(own[table][key] == usual[table][key] for table, key in keys):
-            return recipe.changed({"data.validation": recipe.data.validation or SPARED})
+            # So small a split would pick its favourite weights by chance, so it sees just the last.
+            is_usual = own["training"]["validations"] == usual["training"]["validations"]
+            once = {"training.validations": 1} if is_usual else {}
+            return recipe.changed({"data.validation": recipe.data.validation or SPARED, **once})
     return recipe.changed({"training.tune": False})
 
 
@@ -87,7 +90,7 @@ def tuned(plant: Plant, dataset: Dataset) -> tuple[Plant, list[Notice]]:
     samples = dataset.schema.samples
     for each in (each for each in candidates if BASIS in each):  # no finer than the signals are
         each[BASIS] = f"spline:{min(max(samples, 4), each[BASIS])}"
-    recipe = recipe.changed({"training.tune": False, "training.validations": 1})
+    recipe = recipe.changed({"training.tune": False})
     plants = [replace(plant, recipe=recipe.changed(each)) for each in candidates]
     best = _race(plants, list(folds_of(dataset)))
     chosen = ", ".join(f"{key} = {value}" for key, value in candidates[best].items())
@@ -113,7 +116,8 @@ def _race(plants: list[Plant], folds: list[Dataset]) -> int:
 def _losses(plant: Plant, fold: Dataset) -> Array:
     """Of each held-out example: its squared error, and 1 more for a wrong class."""
     schema, held, control = fold.schema, fold.validation, plant.control
-    plant = replace(plant, control=Control([lambda _: control.check()]))
+    recipe = plant.recipe.changed({"training.validations": 1})
+    plant = replace(plant, recipe=recipe, control=Control([lambda _: control.check()]))
     trainer = Trainer(fold, plant)
     trainer.run(phases_of(plant.recipe, on_rig=False))
     activations = infer(plant, trainer.network, held.inputs, held.targets.shape[1])

@@ -173,3 +173,9 @@ def test_written_text_stays_text_and_no_file_is_overwritten(tmp_path):
     with pytest.raises(LabFitError, match="never overwrites"):
         write_csv(path, {"a": [1]})
     assert path.read_text("utf-8-sig").splitlines() == expected
+
+
+def test_a_first_row_with_a_code_is_no_header_below_a_sparse_row_of_units(save):
+    rows = "".join(f"{7131 + i},3.{i},a\n" for i in range(9))
+    sheet = read_sheet(save(f"code,mass,kind\n,g,\nQX 7000,3.0,a\n{rows}"))
+    assert (sheet.names, len(sheet.frame)) == (["code", "mass", "kind"], 10)

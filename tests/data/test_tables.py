@@ -101,7 +101,8 @@ def test_arrays_read_as_a_file_without_a_header(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda f: f.assign(grade=["Good", *f.grade[1:]]), "'good' is also written 'Good'"),
+        (lambda f: f.assign(grade=["Good", *f.grade[1:]]), "'Good' is also written 'good'"),
+        (lambda f: f.assign(grade=["NO", *["no"] * 99, *["yes"] * 100]), "row 2, .*'NO' is also"),
         (lambda f: f.assign(operator=[*f.operator[1:], "Total"]), "row 201, column 2.*summary"),
         (lambda f: f.assign(power=[f"{p} mW" for p in f.power]), "row 2, column 6.*mW"),
         (lambda f: f.assign(grade=[1, 2, 3, "x"] * 50), "row 5, column 7.*data.task"),

@@ -1,6 +1,7 @@
 """A table's columns as a network's inputs."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -40,9 +41,12 @@ def labels(sheet: Sheet, column: int, gaps: bool = False) -> list[str]:
     """A column's texts, unless two of them look like one label typed in two ways."""
     texts = sheet.texts(column, gaps)
     spellings: dict[str, str] = {}
-    for text in dict.fromkeys(texts):
+    counts = Counter(texts)
+    for text, count in counts.most_common():
         other = spellings.setdefault(key(text).rstrip("."), text)
-        if other != text and len(text) > 2 and not NO_LABEL.fullmatch(text):
+        # Co and CO may be two substances, but not if one of them is as rare as a slip.
+        is_slip = len(text) > 2 or count <= counts[other] / 10
+        if other != text and is_slip and not NO_LABEL.fullmatch(text):
             problem = f"{text!r} is also written {other!r}. Spell each label in one way."
             raise sheet.error(texts.index(text), column, problem)
     return texts

@@ -63,7 +63,7 @@ def find_layout(lines: list[str], separator: str | None = None) -> TextLayout | 
     above = rows[:first]
     names: Row = []
     units: Row = []
-    if first > 1 and columns.spans(above[-2]) and columns.are_units(above[-1]):
+    if columns.end_in_units(above):
         names, units = above[-2:]
     elif above and columns.spans(above[-1]):
         names = above[-1]
@@ -124,8 +124,11 @@ class _Columns:
         named = [bool(cell(row, j)) for j in self.filled]
         return 2 * sum(named) > len(named) or any(named[-1:])
 
-    def are_units(self, row: Row) -> bool:
-        cells = [row[j] for j in self.valued if cell(row, j)]
+    def end_in_units(self, rows: list[Row]) -> bool:
+        """Whether the last two rows are a header and its units."""
+        if len(rows) < 2 or not self.spans(rows[-2]):
+            return False
+        cells = [rows[-1][j] for j in self.valued if cell(rows[-1], j)]
         return 2 * sum(bool(UNIT.fullmatch(text)) for text in cells) > len(cells)
 
     def _like_data(self, row: Row) -> bool:
@@ -159,6 +162,7 @@ class _Columns:
         # Rows with a bad cell are still data: they must be reported, not taken for a header.
         while first and self._like_data(rows[first - 1]):
             first -= 1
-        if first == len(rows) or (first and self.spans(rows[first - 1])):
+        has_header = first and (self.spans(rows[first - 1]) or self.end_in_units(rows[:first]))
+        if first == len(rows) or has_header:
             return first
         return first + self._is_header(rows[first])
