@@ -45,7 +45,8 @@ class Clocks:
         if len(marks) < MARKS / 2:
             return False
         self._timed, self._since = samples, 0
-        (slope, _), spread = np.polyfit(*np.transpose(marks), 1, cov=True)
+        times, latencies = np.transpose(marks)
+        (slope, _), spread = np.polyfit(times, latencies, 1, cov=True)
         if abs(slope) < max(LEAST_SLIP / samples, SURE * math.sqrt(spread[0, 0])):
             return False
         self.excess += float(slope)
