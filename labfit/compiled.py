@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, ccallback, config, dispatcher
+from numba.core import caching, ccallback, config, dispatcher, event
 from numba.core.sigutils import normalize_signature
 
+from labfit.events import COMPILER, Compiling
 from labfit.folders import folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+FAST: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 IMPORTED = re.compile(rb"^from (labfit[\w.]*) import", re.MULTILINE)
 COMPILES = re.compile(
     rb"^(from|import) (numba|labfit\.compiled|labfit\.model\.kernels)", re.MULTILINE
@@ -27,8 +29,12 @@ COMPILES = re.compile(
 
 def kernel(function: Function) -> Function:
     """Compiled for one thread and cached on disk. It releases the GIL, and assumes no NaN."""
-    jit = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-    return cast(Function, jit(function))
+    return cast(Function, numba.njit(function, cache=True, nogil=True, **FAST))
+
+
+def helper(function: Function) -> Function:
+    """A part of a `kernel` that allocates nothing, and that Python does not call."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, _nrt=False, **FAST))
 
 
 @cache
@@ -86,5 +92,20 @@ def _cache_for(function: Callable[..., Any]) -> Any:
         config.CACHE_DIR = usual
 
 
+class _Teller(event.Listener):  # type: ignore[misc]
+    """Numba compiles a kernel's parts from within it, so their count shows that work goes on."""
+
+    depth = parts = 0
+
+    def on_start(self, _: Any) -> None:
+        self.depth += 1
+        COMPILER.emit(Compiling(self.parts))
+
+    def on_end(self, _: Any) -> None:
+        self.depth, self.parts = self.depth - 1, self.parts + 1
+        COMPILER.emit(Compiling(self.parts, finished=not self.depth))
+
+
+event.register("numba:compile", _Teller())
 # Numba has no setting for this.
 dispatcher.FunctionCache = ccallback.FunctionCache = _cache_for  # type: ignore[attr-defined]

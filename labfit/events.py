@@ -27,6 +27,17 @@ class Progress(Event):
     total: int
 
 
+@dataclass(frozen=True)
+class Compiling(Event):
+    """The first use of a kernel on this computer. Only `COMPILER` tells of it."""
+
+    parts: int
+    finished: bool = False
+
+    def __str__(self) -> str:
+        return f"Compiling for this computer, on first use only: part {self.parts + 1}"
+
+
 Listener = Callable[[Event], None]
 
 
@@ -82,3 +93,6 @@ class Control:
             yield
         finally:
             self._brakes.remove(brake)
+
+
+COMPILER = Control()  # compiling belongs to the process, and not to one piece of work

@@ -8,13 +8,16 @@ import os
 import subprocess
 import sys
 import tomllib
+from itertools import count
 from pathlib import Path
+from unittest.mock import Mock
 
 import numba
 import pytest
 
 from benchmarks import _events
 from labfit.cli.main import main
+from labfit.cli.terminal import terminal
 from labfit.errors import LabFitError
 from labfit.folders import folder
 from labfit.recording import access
@@ -96,6 +99,27 @@ def test_a_cache_that_a_power_cut_damaged_is_rebuilt(start, tmp_path, files, dam
     for path in tmp_path.rglob(files):
         path.write_bytes(damage(path.read_bytes()))
     assert [start(), start()] == [0, 2]
+
+
+def test_the_cache_goes_stale_when_a_helper_in_another_file_changes(tmp_path):
+    (tmp_path / "labfit_whole.py").write_text(
+        "from labfit.compiled import kernel\nfrom labfit_part import part\n"
+        "@kernel\ndef whole():\n    return part()\nprint(whole())"
+    )
+    for answer in "1", "22":
+        (tmp_path / "labfit_part.py").write_text(
+            f"from labfit.compiled import helper\n@helper\ndef part():\n    return {answer}"
+        )
+        command = [sys.executable, "-c", "import labfit_whole"]
+        assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == answer
+
+
+def test_the_terminal_tells_of_compiling_but_not_of_loading(start, capsys, monkeypatch):
+    monkeypatch.setattr("labfit.cli.terminal.time", Mock(monotonic=count(step=3).__next__))
+    for told in True, False:
+        with terminal():
+            start()
+        assert ("Compiling for this computer" in capsys.readouterr().err) == told
 
 
 def test_code_that_two_processes_filed_under_one_name_is_not_mistaken(start, tmp_path):

@@ -1,5 +1,6 @@
 """Commands that examine a recipe before it is trained."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,10 +24,18 @@ def recipes(
 
 
 def check_gradients(
-    recipe: RecipeName, data: Data = None, changes: Changes = None, as_json: Json = False
+    recipe: RecipeName,
+    data: Data = None,
+    changes: Changes = None,
+    calibration: Annotated[
+        Path | None, typer.Option(help="Check on this calibration's twin, not on the model.")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
     """Compare every functional derivative with central differences."""
-    check = perform(labfit.check_gradients, recipe, data=data, changes=changes)
+    check = perform(
+        labfit.check_gradients, recipe, data=data, changes=changes, calibration=calibration
+    )
     present(check, as_json)
     if not check.passed:
         raise LabFitError(check.verdict)

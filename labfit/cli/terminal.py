@@ -1,6 +1,7 @@
 """What all commands share: options, the progress bar and the closing line."""
 
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from labfit.events import Control, Event, Notice, Progress
+from labfit.events import COMPILER, Compiling, Control, Event, Notice, Progress
 
 if TYPE_CHECKING:
     from rich.progress import TaskID
@@ -42,20 +43,36 @@ def terminal() -> Iterator[Control]:
         refresh_per_second=4,
     )
     stages: dict[str, TaskID] = {}
+    compiling, printed = bars.add_task("", total=None, visible=False), time.monotonic()
+
+    def say(text: str, after: float = 0, style: str | None = None) -> None:
+        """Unless something was said less than `after` seconds ago."""
+        nonlocal printed
+        if time.monotonic() >= printed + after:
+            console.print(text, style=style)
+            printed = time.monotonic()
 
     def show(event: Event) -> None:
+        # Where there are no bars, as in a log, a line now and then shows that work goes on.
         if isinstance(event, Notice):
-            console.print(event.text, style="yellow" if event.warning else None)
+            say(event.text, style="yellow" if event.warning else None)
+        elif isinstance(event, Compiling):
+            bars.update(compiling, description=str(event), visible=not event.finished)
+            if bars.disable:
+                say(f"{event}...", after=2)
         elif isinstance(event, Progress):
             if event.stage not in stages:
                 stages[event.stage] = bars.add_task(event.stage)
                 if bars.disable:
-                    console.print(f"{event.stage}...")
+                    say(f"{event.stage}...")
+            elif bars.disable:
+                say(f"{event.stage}: {event.done:,} of {event.total:,}", after=4)
             bars.update(stages[event.stage], completed=event.done, total=event.total)
 
     bars.start()
     try:
-        yield Control([show])
+        with COMPILER.listening(show):
+            yield Control([show])
     finally:
         if not bars.disable:
             bars.stop()

@@ -15,7 +15,7 @@ from labfit.network.checking import gradient_errors
 from labfit.network.layers import Pass
 from labfit.training.learner import loss_of
 from labfit.training.plants.budget import check_fit
-from labfit.training.plants.plant import build
+from labfit.training.plants.plant import Plant, build
 from labfit.training.recipe import Recipe
 
 TOLERANCE = 1e-6
@@ -56,9 +56,10 @@ def check_gradients(
     *,
     data: File | None = None,
     changes: Mapping[str, object] | None = None,
+    calibration: File | None = None,
     control: Control | None = None,
 ) -> GradientCheck:
-    """Check the exact gradient in float64, on the model, near the initial weights."""
+    """Check the exact gradient in float64, near the initial weights, on the model or a twin."""
     control, rng = control or Control(), np.random.default_rng(0)
     chosen = Recipe.resolve(recipe, changes, data)
     if chosen.network.truncation or chosen.network.error_grid > 1:
@@ -70,8 +71,9 @@ def check_gradients(
     else:
         control.emit(Notice("No data were given, so the inputs are random."))
         schema, split = _random_data(chosen.data, rng)
-    network = build(chosen, schema, dtype=np.float64)
-    check_fit(chosen, network, schema, split, on_rig=False)
+    plant = Plant(chosen, control).using(calibration)
+    network = build(plant.recipe, schema, plant.model, plant.cells, np.float64)
+    check_fit(plant.recipe, network, schema, split, on_rig=False)
     network.values += rng.normal(0, 0.01, network.values.size)  # a zero would hide what it feeds
     inputs, targets = split.inputs[:EXAMPLES], split.targets[:EXAMPLES].T.astype(np.float64)
 

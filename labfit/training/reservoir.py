@@ -9,7 +9,6 @@ from functools import cache
 from statistics import median_low
 
 import numpy as np
-from scipy.optimize import differential_evolution
 
 from labfit.data.dataset import Dataset, Split
 from labfit.errors import LabFitError
@@ -35,6 +34,8 @@ def tuned_reservoir(plant: Plant, dataset: Dataset) -> tuple[Plant, dict[str, Ar
     """The plant with the best clock and penalty in its recipe, and the reservoir's weights."""
     if not (plant.recipe.training.tune_reservoir and plant.recipe.network.has_loop):
         return plant, None
+    from scipy.optimize import differential_evolution  # slow to import
+
     search = Search(plant, dataset)
     low, high = search.bounds.T
     found = differential_evolution(

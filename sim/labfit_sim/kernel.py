@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from labfit.compiled import kernel
+from labfit.compiled import helper, kernel
 
 NOISE_TIME = 25e-9
 Floats = NDArray[np.float32]
@@ -73,7 +73,7 @@ def add_noise(levels: Floats, draws: NDArray[np.uint16], out: Floats) -> None:
         out[i] += levels[draws[i]]
 
 
-@kernel
+@helper
 def sine(a: np.float32, height: np.float32) -> np.float32:
     turns = a * f32(0.5 / math.pi)
     turns -= np.floor(turns + f32(0.5))
@@ -83,21 +83,16 @@ def sine(a: np.float32, height: np.float32) -> np.float32:
     return f32(height * r * (f32(1) + s * (f32(-1 / 6) + s * (f32(1 / 120) + s * tail))))
 
 
-@kernel
-def _sine(a: Floats, out: Floats, size: int, power: np.float32) -> None:
-    for i in range(size):
-        out[i] = sine(a[i], power)
-
-
-@kernel
+@helper
 def play(channels: Channels, c: int, first: int, out: Floats) -> None:
     """Copy a channel's samples from `first` on, with its repeats and its idle level."""
     start = channels.starts[c]
     period = channels.starts[c + 1] - start
     values, done = channels.values, max(0, -first)
     end = min(len(out), period * channels.repeats[c] - first)
-    if done or end < len(out):
-        out[:] = channels.idle[c]
+    idle = channels.idle[c]
+    for i in range(len(out) if done or end < len(out) else 0):
+        out[i] = idle
     while done < end:
         place = (first + done) % period
         count = min(period - place, end - done)
@@ -106,7 +101,7 @@ def play(channels: Channels, c: int, first: int, out: Floats) -> None:
         done += count
 
 
-@kernel
+@helper
 def _argument(
     loop: Loop,
     skews: NDArray[np.float64],
@@ -118,7 +113,8 @@ def _argument(
 ) -> None:
     """a(t) in one part of each sample of a block, which starts at column `now` of `past`."""
     parts, delays, pedestals = loop.parts, loop.delays, loop.pedestals
-    a[:] = 0
+    for i in range(len(a)):
+        a[i] = 0
     for c in range(len(played)):
         # A skewed channel steps inside a cell, which gets the mean of both samples.
         time = part / parts - skews[c] + 1
@@ -146,7 +142,8 @@ def integrate(
 ) -> None:
     """Fill `out` with x at `start + step * j` samples after the first sample of J."""
     parts, levels, draws, rate = loop.parts, noise.levels, noise.draws, noise.rate
-    block, history = 512, 2
+    # With a bare number, Numba would compile the helpers for that constant too.
+    block, history = int(np.int64(512)), int(np.int64(2))
     for delay in loop.delays:
         block, history = min(block, int(delay)), max(history, int(delay) + 2)
     cells = block * parts
@@ -159,13 +156,13 @@ def integrate(
     keep, take = f32(math.exp(-ratio)), f32(-math.expm1(-ratio))
     leak, bend = f32(-math.expm1(-loop.corner / parts)), f32(ratio / 2)
     middle = f32(0.5 + ratio / 12)  # an exponential's mean lies a little past half way
-    u, z = f32(loop.u), f32(loop.z)
+    u, z, power = f32(loop.u), f32(loop.z), f32(loop.power)
     for n in range(history * parts):
         past[n % parts, n // parts] = u - z + levels[draws[int(n * rate)]]
 
     first = min(math.floor(start), -1)
     start, step = (start - first) * parts, step * parts
-    now, done, j = history, 0, 0
+    now, done, j = history, int(np.int64(0)), 0
     while j < len(out):
         if now + block > past.shape[1]:
             for part in range(parts):
@@ -176,7 +173,8 @@ def integrate(
             play(channels, c, first + done - 1, played[c])
         for part in range(parts):
             _argument(loop, channels.skews, played, past, now, part, a)
-            _sine(a, f[part], block, f32(loop.power))
+            for i in range(block):
+                f[part, i] = sine(a[i], power)
 
         x = edges[0] = u - z
         n, behind = 0, (history + done) * parts
