@@ -10,7 +10,8 @@ from labfit.network.chain import Network
 from labfit.network.layers import Parameter
 
 WAVES = Basis("fourier", 7)
-STEP = 2e-5
+STEPS = (2e-5, 1e-6, 5e-8)  # a loop near chaos, or at a limit, is only linear over a shorter one
+SETTLED = 1e-7
 MOST_GROUPS = 8  # of delays; up to this many, each M_d is checked by itself
 
 
@@ -48,6 +49,19 @@ def _probes(network: Network, rng: np.random.Generator) -> Iterator[tuple[str, P
             yield name + numbers, parameter, directions
 
 
+def _differences(
+    parameter: Parameter, directions: Array, step: float, loss: Callable[[], tuple[float, Array]]
+) -> Array:
+    centre, differences = parameter.value.copy(), []
+    for direction in np.moveaxis(directions, -1, 0):
+        parameter.value[:] = centre + step * direction
+        above = loss()[0]
+        parameter.value[:] = centre - step * direction
+        differences.append((above - loss()[0]) / (2 * step))
+    parameter.value[:] = centre
+    return np.array(differences)
+
+
 def gradient_errors(
     network: Network, loss: Callable[[], tuple[float, Array]], seed: int = 0
 ) -> Iterator[tuple[str, float]]:
@@ -59,13 +73,11 @@ def gradient_errors(
     for name, parameter, directions in _probes(network, np.random.default_rng(seed)):
         if not parameter.value.size:
             continue
-        centre, differences = parameter.value.copy(), []
-        for direction in np.moveaxis(directions, -1, 0):
-            parameter.value[:] = centre + STEP * direction
-            above = loss()[0]
-            parameter.value[:] = centre - STEP * direction
-            differences.append((above - loss()[0]) / (2 * STEP))
-        parameter.value[:] = centre
-        coefficients = np.tensordot(parameter.gradient, directions, centre.ndim)
-        largest = max(np.abs(coefficients).max(), np.abs(differences).max())
-        yield name, float(np.abs(coefficients - differences).max() / (largest or 1))
+        exact, least = np.tensordot(parameter.gradient, directions, parameter.value.ndim), np.inf
+        for step in STEPS:
+            differences = _differences(parameter, directions, step, loss)
+            largest = max(np.abs(exact).max(), np.abs(differences).max())
+            least = np.minimum(least, np.abs(exact - differences).max() / (largest or 1))
+            if least < SETTLED:
+                break
+        yield name, float(least)

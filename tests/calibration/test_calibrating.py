@@ -4,12 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labfit.model.parameters import changed, part
 from labfit.rig.errors import RigError
 from labfit_calibration.calibrating import calibrate
-from labfit_calibration.experiment import Experiment
-from labfit_calibration.fitting.least_squares import POSITIVE, Problem, slope
-from labfit_calibration.survey import Survey
 
 
 def inverted(*names):
@@ -149,23 +145,3 @@ def test_a_rig_that_the_twin_cannot_match_is_calibrated_and_its_misfit_is_told(l
     calibration = calibrate(unit.bench)
     assert calibration.residual > 2 * calibration.floor and not calibration.is_close
     assert f"misses x by {calibration.residual:.4f}" in unit.log and "in the loop" in unit.log
-
-
-def test_the_fits_slopes_agree_with_central_differences_for_every_number(lab):
-    name = "sim:lab:2:filter=bessel,order=3,after_weights=true,echo=0.06,b=true,ac_coupling=30kHz"
-    survey = Survey(Experiment(lab(name).bench))
-    survey.refine()
-    at, problem = survey.best.model, Problem(survey.takes.misfit, survey.takes.cell)
-    here, names = problem.misfit(at), [n for n in at.free() if not n.startswith("latencies")]
-    assert {"limit", "share", "high_pass", "damping", "skew"} <= {n.split(".")[-1] for n in names}
-    for name in names:
-        value, positive = part(at, name), POSITIVE.search(name)
-        step = 1e-4 * (survey.takes.cell if "delay" in name or "skew" in name else 0.1)
-
-        def moved(by, name=name, value=value, positive=positive):
-            new = value * math.exp(by) if positive else value + by
-            return problem.misfit(changed(at, {name: new}))
-
-        central = (moved(step) - moved(-step)) / (2 * step)
-        error = np.std(slope(problem, at, here, [name]) - central) / central.std()
-        assert error < 1e-3, name

@@ -14,6 +14,12 @@ from labfit.model.loop import LoopModel, Reach
 from labfit.model.records import shared_signals, simulate, with_history
 from labfit.model.signals import Clock, Signals
 from labfit.model.solver import Solution, respond
+from labfit.network.bases import Space
+from labfit.network.chain import Network
+from labfit.network.checking import gradient_errors
+from labfit.network.layers import Pass
+from labfit.network.losses import squared_error
+from labfit.network.settings import NetworkSettings
 
 # Times are in cells.
 FILTERS = {
@@ -239,3 +245,36 @@ def test_a_record_is_solved_as_a_frame_is(names):
         history[: -len(x)] = rest
         fed = simulate(model, 1.0, drive, weights, history, settled=False, b=b)
         np.testing.assert_allclose(fed, x, atol=1e-10)
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.parametrize("basis", ["step", "spline:6", "fourier:5"])
+@pytest.mark.parametrize(
+    "reach", [Reach(), Reach((-0.5, 0.7)), Reach((-1.0, 1.0), (-0.3, 0.3), shared=True)]
+)
+def test_gradients_of_every_weight_of_a_network_on_a_twin(recurrent, basis, reach):
+    filters = ["echoes detector", "band-pass driver", "notch feedback", "resonant generator"]
+    others = ["saturation and spline", "long fibres", "two substeps", "pedestals", "skews"]
+    model, rng = (
+        replace(case(filters + others, recurrent)[0], reach=reach),
+        np.random.default_rng(0),
+    )
+    layers = [
+        {"kind": "n1", "basis": basis},
+        {"kind": "loop"},
+        {"kind": "n2", "input_basis": basis},
+    ]
+    shape = {"nodes": 15, "node_time": 5.0, "cells_per_node": 5, "cycles": 3, "delays": DELAYS}
+    bases = {"weight_basis": basis, "bias_basis": basis, "bias_init": 0.2}
+    settings = NetworkSettings.model_construct(
+        **dict(NetworkSettings(layers=layers, recurrent=recurrent, **bases)) | shape
+    )
+    network = Network(settings, Space(2), Space(3), model=model, dtype=float)
+    network.values += rng.normal(0, 0.01, network.values.size)
+    inputs, targets = rng.normal(size=(5, 4 if recurrent else 1, 2)), rng.normal(size=(3, 1, 5))
+
+    def loss():
+        return squared_error(network.forward(inputs, Pass()), targets)
+
+    errors = dict(gradient_errors(network, loss))
+    assert len(errors) == 7 and max(errors.values()) < 1e-6

@@ -3,14 +3,23 @@
 import pytest
 
 import labfit
+from labfit.events import Control
 from labfit.rig.settings import Nominal
 from labfit.training.plants.adapting import cells_on
 from labfit.training.recipe import Recipe, built_in
+from labfit_calibration.store import calibrate_to_file
 
 
 @pytest.mark.parametrize("name", built_in())
 def test_gradients_of_every_built_in_recipe(name):
     assert labfit.check_gradients(name).max_relative_error < 1e-6
+
+
+def test_gradients_are_checked_on_a_calibrations_twin(tmp_path):
+    path, nominal = tmp_path / "twin.h5", Recipe.find("digits").nominal()
+    calibrate_to_file("sim:harsh:3", nominal, path, Control())
+    on_twin = labfit.check_gradients("digits", calibration=path)
+    assert on_twin.passed and on_twin.errors != labfit.check_gradients("digits").errors
 
 
 @pytest.mark.parametrize("name", built_in())

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 POSITIVE = re.compile(r"poles\.|high_pass$|limit$|(^|\.)v_pi$")  # these move by factors
 TIMES = re.compile(r"(time|delays?|skew|latencies)(\.\d+)?$")
-NUDGE = 1e-7
+NUDGE, CENTRAL_NUDGE = 1e-6, 1e-4
 LARGEST_FACTOR = 0.8  # of one step, as a logarithm
 
 
@@ -40,14 +40,21 @@ class Fit(Generic[T]):
 
 
 def slope(problem: Problem[T], model: T, misfit: Array, names: Sequence[str]) -> Array:
-    """The misfit's derivative by numbers that move together, or by their logarithm."""
-    values = [part(model, name) for name in names]
-    if POSITIVE.search(names[0]):
-        nudge, moved = NUDGE, [value * math.exp(NUDGE) for value in values]
-    else:
-        nudge = NUDGE * (problem.sample if TIMES.search(names[0]) else max(abs(values[0]), 1))
-        moved = [value + nudge for value in values]
-    return (problem.misfit(changed(model, dict(zip(names, moved, strict=True)))) - misfit) / nudge
+    """The misfit's derivative by numbers that move together, or by their logarithm.
+
+    A fit that holds samples out only tries a structure, and takes a one-sided difference at half
+    the cost. The final fit, which gives the values and their uncertainties, takes a central one.
+    """
+    values, by_factor = [part(model, name) for name in names], POSITIVE.search(names[0])
+    unit = 1 if by_factor else problem.sample if TIMES.search(names[0]) else max(abs(values[0]), 1)
+
+    def moved(by: float) -> Array:
+        new = [value * math.exp(by) if by_factor else value + by * unit for value in values]
+        return problem.misfit(changed(model, dict(zip(names, new, strict=True))))
+
+    if problem.held_out:
+        return (moved(NUDGE) - misfit) / (NUDGE * unit)
+    return (moved(CENTRAL_NUDGE) - moved(-CENTRAL_NUDGE)) / (2 * CENTRAL_NUDGE * unit)
 
 
 def fit(
