@@ -112,6 +112,24 @@ def press_stop(window: Window, stops: list[float]) -> None:
     stops.append(time.perf_counter() - began)
 
 
+def aligning(window: Window) -> Script:
+    """Play the Bench panel's first signal for ten seconds, and count the traces that are drawn."""
+    bench, drawn = window.bench, []
+    plot, set_lines = bench.scope.trace, bench.scope.trace.set_lines
+    plot.set_lines = lambda lines: (set_lines(lines), drawn.append(time.perf_counter()))
+    window.show_panel(bench)
+    bench.play()
+    yield lambda: bench.shown and len(drawn) > 10
+    first, began, spent = len(drawn), time.perf_counter(), time.process_time()
+    yield lambda: time.perf_counter() > began + 10
+    traces = len(drawn) - first
+    figures.update(
+        bench_traces_per_second=traces / (time.perf_counter() - began),
+        bench_cpu_ms_per_trace=1e3 * (time.process_time() - spent) / traces,
+        bench_trace_points=len(plot.lines[0].x),
+    )
+
+
 def browse(window: Window, path: str) -> Script:
     """Open a run, and show its curves and then a shot from its middle."""
 

@@ -34,7 +34,7 @@ def run(home: Path, *arguments: object) -> dict[str, Any]:
 
 
 def recipe_file(home: Path, shots: int) -> Path:
-    changes = {"in_loop.shots": shots, "in_loop.batch": BATCH}
+    changes = {"in_loop.shots": shots, "in_loop.batch": BATCH, "in_loop.frugal": False}
     path = home / f"digits-{shots}.toml"
     path.write_text(Recipe.find("digits").changed(changes).to_toml(), encoding="utf-8")
     return path
@@ -64,4 +64,5 @@ def main(
         long = recipe_file(home, max(shots, round(800 * gigabytes)) + 300)  # a shot is over 1.25 MB
         figures = run(home, window, "night", long, shots, gigabytes * 1e9)
         figures |= run(home, window, "browse", short, figures.pop("run"))
+        figures |= run(home, window, "aligning", short)
     return {"slowdown": statistics.median(ratios), "slowdowns": ratios, **figures}

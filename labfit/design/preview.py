@@ -3,6 +3,8 @@
 import time
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
+from statistics import median_low
 
 from labfit.data.built_in.images import DOWNLOADS, FILES
 from labfit.data.dataset import Dataset
@@ -20,6 +22,7 @@ from labfit.rig.settings import Nominal, RigSettings
 from labfit.training.learner import Learner
 from labfit.training.plants.adapting import settings_of
 from labfit.training.plants.budget import Budget, budget_of
+from labfit.training.plants.clock import planned
 from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
 
@@ -72,10 +75,14 @@ def example_signals(network: Network, dataset: Dataset, number: int) -> Signals:
     return network.loop.signals(network.forward(inputs, how, network.layers.index(network.loop)))
 
 
-def preview(recipe: Recipe, rig: RigSettings | None, capacity: int | None = None) -> Preview:
-    """On a rig, with the `capacity` of its instruments if that is known, or else the model."""
+def preview(
+    recipe: Recipe, rig: RigSettings | None, capacity: int | None = None, twin: Path | None = None
+) -> Preview:
+    """On a rig, with the `capacity` of its instruments if that is known, or else on the
+    model, which may be the `twin` in a calibration's file."""
     dataset, rig = dataset_of(recipe.data), rig if recipe.network.has_loop else None
     plant = Plant.described(recipe, rig, Control()) if rig else Plant(recipe, Control())
+    plant = plant.using(twin)
     network = plant.build(dataset.schema)
     budget = budget_of(plant, network, dataset, (capacity or USUAL_CAPACITY) if rig else None)
     signals = hidden = None
@@ -102,8 +109,16 @@ def _step_seconds(recipe: Recipe, network: Network, dataset: Dataset) -> float:
     return min(times)
 
 
-def like_rig(recipe: Recipe, loop: Nominal) -> Recipe:
-    """For a dry run: a recipe whose simulated bench has a rig's delays, response time and rate."""
-    changes = {f"network.{key}": loop.as_written()[key] for key in ("delays", "response_time")}
-    cells = max(round(recipe.network.node_time * loop.sample_rate), 1)
-    return recipe.changed(changes | {"network.delay_count": 0, "network.cells_per_node": cells})
+def like_rig(recipe: Recipe, loop: Nominal) -> tuple[Recipe, RigName]:
+    """For a dry run: a simulated bench with a rig's kind of loop and delays, and its recipe."""
+    recipe, written = planned(recipe, loop), loop.as_written()
+    if loop.feedback == "fixed":
+        return recipe, RigName(f"sim:fixed:0:fibre={1e6 * median_low(loop.delays):.6g}us")
+    changes = {
+        "network.response_time": written["response_time"],
+        "network.cells_per_node": max(round(recipe.network.node_time * loop.sample_rate), 1),
+    }
+    if loop.feedback == "host":
+        return recipe.changed(changes), RigName("sim:host")
+    changes |= {"network.delays": written["delays"], "network.delay_count": 0}
+    return recipe.changed(changes), RigName("sim:bench")

@@ -73,7 +73,7 @@ def test_any_channel_plays_what_was_asked_and_the_spectrum_shows_it(operator, be
     played = play(operator, "Pulses", duty=25, amplitude=0.3)
     assert np.mean(played.volts["M2"] > 0.2) == pytest.approx(0.25, abs=0.001)
     played = play(operator, "One example")
-    assert [line.label for line in bench.scope.drive.lines] == ["J", "b", "M1", "M2", "M3"]
+    assert [line.label for line in bench.scope.drive.lines][:5] == ["J", "b", "M1", "M2", "M3"]
 
 
 def test_what_cannot_be_played_is_refused_with_its_cause(operator, bench):
@@ -92,7 +92,7 @@ def test_what_cannot_be_played_is_refused_with_its_cause(operator, bench):
 def test_only_a_slow_sweep_draws_the_curve_and_a_long_latency_does_not_bend_it(operator, bench):
     lags, curves = [], []
     for latency in "1us", "19us":
-        operator.session.choose_rig(f"sim:host:2:latency={latency}")
+        operator.session.choose_rig(f"sim:host:2:latency={latency},ac_coupling=0Hz")
         lags.append(play(operator).lag)
         curves.append(bench.scope.curve.lines[0].y)
     assert lags[1] - lags[0] == pytest.approx(18e-6, abs=0.3e-6)

@@ -5,6 +5,8 @@ import csv
 import numpy as np
 from PyQt6.QtCore import Qt
 
+from labfit.app.plots.plot import Plot
+from labfit.app.saving import FigureDialog
 from labfit.recording.run import Run
 from labfit.rig.settings import RigSettings
 
@@ -56,7 +58,12 @@ def test_a_whole_day(operator, server, lightings, tmp_path):
     operator.do(window.bench, "Keep in rig")
     assert RigSettings.read(tmp_path / "bench.toml").bias.start == server.bench.bias_volts == 6
 
+    window.measure.choose("curve")
+    operator.do(window.measure, "Measure")
+    v_pi = window.measure.shown["v_pi"]
+
     operator.do(window.calibrate, "Calibrate")
+    assert abs(window.calibrate.shown.transfer.v_pi / v_pi - 1) < 0.01
     measured = window.calibrate.shown.twin.delays[0]
     assert abs(measured - server.bench.truth.delays[0]) < 5e-9
     assert window.calibrate.blocks.gain.lines
@@ -98,7 +105,7 @@ def test_a_whole_day(operator, server, lightings, tmp_path):
 
     book.reveal()
     operator.settle()
-    assert [entry.kind for entry in book.entries] == ["Run", "Run", "Calibration"]
+    assert [entry.kind for entry in book.entries] == ["Run", "Run", "Calibration", "Measurement"]
     book.table.rows[0].setSelected(True)
     for box, text in {
         "name": "Two shots",
@@ -113,6 +120,15 @@ def test_a_whole_day(operator, server, lightings, tmp_path):
     assert [line.label for line in book.curves.plots["score", True].lines] == ["Two shots", "table"]
     (differs,) = book.settings.rows
     assert [differs.text(k) for k in range(3)] == ["in_loop.shots", "2", "4"]
+
+    Plot.touched = book.curves.plots["score", True]
+    window.commands.actions["Export figure"].trigger()
+    (dialog := operator.dialog(FigureDialog)).format.setCurrentText("SVG")
+    dialog.save()
+    operator.pick(tmp_path / "figure.svg")
+    operator.settle()
+    figure = (tmp_path / "figure.svg").read_text(encoding="utf-8")
+    assert "Two shots" in figure and "simulated" in figure.lower()
 
     operator.qtbot.keyClicks(book.search, "paper")
     book.tabs.setCurrentWidget(book.scrubber)
@@ -131,6 +147,11 @@ def test_a_whole_day(operator, server, lightings, tmp_path):
     assert len(lightings) == 1 and "laser" in server.outputs_on()
     operator.do(window, "Disconnect")
     assert not operator.error and server.outputs_on() == [] and not session.worker.held
+
+    operator.restart()
+    operator.window.open(tmp_path / "bench.toml")
+    operator.settle()
+    assert operator.window.rig.diagram.values()[""] == ["Values are calibrated."]
 
 
 def test_a_run_is_paused_rides_out_a_power_cut_stops_and_resumes(operator, server, rig_file):

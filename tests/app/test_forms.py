@@ -4,8 +4,12 @@ import pytest
 from PyQt6.QtWidgets import QLabel
 
 from labfit.app.forms.choosers import Chooser
+from labfit.design.preview import like_rig
 from labfit.errors import SettingError
+from labfit.rig.names import RigName
 from labfit.rig.plugins import drivers
+from labfit.settings import si
+from labfit.training.plants.adapting import settings_of
 
 
 def write_table(path, target):
@@ -42,9 +46,34 @@ def test_what_the_rig_decides_is_locked_at_the_rigs_value(operator, server, rig_
     operator.settle()
     assert "network.delays" not in design.form.shown() and design.preview
     assert "3 µs, 5 µs, 7 µs  (set by the rig)" in in_view(design.form)
-    operator.type(design, {"network.nodes": 30})
+    operator.type(design, {"network.nodes": 30})  # too few for the rig's
+    operator.settle()
+    assert (
+        "network.node_time" not in design.form.shown()
+        and design.preview.signals.clock.period > 4e-6
+    )
+    assert "the clock has 30 nodes of 151.7 ns" in in_view(design.form)
+    operator.type(design, {"network.adapt": "nodes"})
+    design.form.widget("network.nodes")
     assert "7 µs does not; the rig sets the delays" in in_view(design.form)
     assert "change delays" not in in_view(design.form)
+
+
+def test_a_fixed_fibre_sets_the_clock_and_a_host_leaves_the_delays_free(operator, server, rig_file):
+    design, session = operator.window.design, operator.session
+    session.choose_rig("sim:fixed")
+    design.reveal()
+    operator.settle()
+    assert not {"network.delays", "network.node_time"} & set(design.form.shown())
+    assert "20.9 µs  (set by the rig)" in in_view(design.form)
+    assert si(design.preview.signals.clock.period, "s") in design.form.clock.text()
+    for kind, delays in ("fixed", ["15 us"]), ("host", []):
+        loop = server.rig.loop.changed({"feedback": kind, "delays": delays})
+        recipe, rig = like_rig(session.recipe, loop)
+        stand_in = settings_of(rig, recipe).loop
+        assert (stand_in.feedback, stand_in.delays) == (kind, pytest.approx(loop.delays))
+    design.form.follow(RigName(rig_file), loop)
+    assert "network.delays" in design.form.shown() and len(recipe.network.delays) == 3
 
 
 def test_a_table_is_shown_its_target_is_picked_and_the_next_file_forgets_it(operator, tmp_path):

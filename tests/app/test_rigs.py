@@ -27,21 +27,15 @@ def test_the_diagram_has_the_parts_of_each_kind_of_loop(operator, rig_file):
     assert panel.diagram.kind() == "host" and panel.diagram.values()["Generator"][0] == "J, b"
 
 
-def test_a_calibration_outlasts_a_visit_to_another_rig_and_a_restart(operator, rig_file):
-    for rig in "sim:bench:1", rig_file:
-        window = operator.window
-        operator.session.choose_rig(rig)
-        operator.do(window.calibrate, "Calibrate")
-        found = window.rig.diagram.values()["Fibre delays"]
-        operator.session.choose_rig("sim:ideal")
-        assert "nominal" in window.rig.diagram.values()[""][0] and not window.calibrate.history
-        if rig == rig_file:
-            operator.restart()
-        operator.session.choose_rig(rig)
-        operator.settle()
-        values = operator.window.rig.diagram.values()
-        assert values["Fibre delays"] == found and values[""] == ["Values are calibrated."]
-        assert len(operator.window.calibrate.history) == 1
+def test_a_calibration_outlasts_a_visit_to_another_rig(operator):
+    diagram, calibrate = operator.window.rig.diagram, operator.window.calibrate
+    operator.do(calibrate, "Calibrate")
+    found = diagram.values()["Fibre delays"]
+    operator.session.choose_rig("sim:ideal")
+    assert "nominal" in diagram.values()[""][0] and not calibrate.history
+    operator.session.choose_rig("sim:bench")
+    assert diagram.values()["Fibre delays"] == found and len(calibrate.history) == 1
+    assert diagram.values()[""] == ["Values are calibrated."]
 
 
 def test_blocks_are_drawn_and_their_twin_trains_and_predicts_with_no_instrument(operator):

@@ -89,8 +89,8 @@ class Form(QFrame, Generic[Model]):
         self._loading = False
         self.show_problems({})
 
-    def read(self) -> Model:
-        """The settings, or a SettingError whose problems are also shown in place."""
+    def values(self) -> dict[str, Any]:
+        """As a file would have them, unchecked."""
         values = dict(self._kept)
         for key, entry in self.entries.items():
             *tables, name = key.split(".")
@@ -98,6 +98,11 @@ class Form(QFrame, Generic[Model]):
                 table = reduce(lambda outer, inner: outer.setdefault(inner, {}), tables, values)
                 if (value := entry.editor.get()) is not None:
                     table[name] = value
+        return values
+
+    def read(self) -> Model:
+        """The settings, or a SettingError whose problems are also shown in place."""
+        values = self.values()
         try:
             if clashes := [k for k, e in self.entries.items() if getattr(e.editor, "clash", False)]:
                 raise SettingError(dict.fromkeys(clashes, "give each row a name of its own."))

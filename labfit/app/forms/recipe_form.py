@@ -1,19 +1,23 @@
 """A recipe in plain words: the few settings that matter first, and none that does not apply."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, ClassVar
 
 from pydantic.fields import FieldInfo
 
 from labfit.app.forms.editors import Choice
-from labfit.app.forms.form import Form
+from labfit.app.forms.form import BASIC, Form
+from labfit.app.widgets import label
 from labfit.data import settings as data
-from labfit.errors import SettingError
+from labfit.errors import LabFitError, SettingError
 from labfit.network import settings as network
 from labfit.rig.names import MODEL, RigName
 from labfit.rig.settings import Nominal
 from labfit.settings import flat, si
-from labfit.training.plants.adapting import overridden
+from labfit.training.plants.adapting import OF_A_RIG_FILE, cells_on
+from labfit.training.plants.clock import in_words, planned
 from labfit.training.recipe import Recipe
 
 COLUMN_KEYS = ("data.target", "data.group", "data.clock")  # each names one column
@@ -39,6 +43,7 @@ OPTIONS = {
     },
     "training.optimiser": {
         "adam": "Adam",
+        "soap": "SOAP, for small recurrent networks",
         "descent": "Plain gradient descent",
         "ridge": "Reservoir: only the readout",
     },
@@ -76,6 +81,7 @@ class RecipeForm(Form[Recipe]):
         "network.layers.init": "Initial scale",
         "network.nodes": "Nodes",
         "network.node_time": "Length of a node",
+        "network.adapt": "The rig may change",
         "network.cells_per_node": "Samples in a node",
         "network.cycles": "Trips round the loop",
         "network.delays": "Fibre delays",
@@ -99,6 +105,7 @@ class RecipeForm(Form[Recipe]):
         "training.loop_rate": "Relative rate of b and M",
         "training.schedule": "Schedule of the rate",
         "training.ridge": "Ridge penalty",
+        "training.tune_reservoir": "Tune the reservoir first",
         "training.dropout": "Share of nodes dropped",
         "training.input_dropout": "Share of inputs dropped",
         "training.input_noise": "Noise on the inputs",
@@ -115,6 +122,9 @@ class RecipeForm(Form[Recipe]):
         "in_loop.pretrain": "Train on the twin first",
         "in_loop.phase_noise": "Phase error to tolerate (rad)",
         "in_loop.shots": "Shots on the rig",
+        "in_loop.frugal": "Only if the rig lags its twin",
+        "in_loop.gain": "Gain of the fibres",
+        "in_loop.replays": "Steps for each shot",
         "in_loop.batch": "Examples in a shot",
         "in_loop.rate": "Learning rate on the rig",
         "in_loop.validations": "Times to validate",
@@ -123,11 +133,20 @@ class RecipeForm(Form[Recipe]):
 
     def __init__(self) -> None:
         super().__init__(Recipe, hidden=("format", "rig"))
-        self._rig, self._loop = RigName(MODEL), Nominal()
+        self._rig = RigName(MODEL)
+        self._loop: Nominal | None = None
+        self.borrowed = False  # the last recipe that was read has the rig's delays
+        self._replanned = False  # and a clock for them
+        self.clock = label(style="locked", wrap=True)
+        self.pages[BASIC].addWidget(self.clock, self.pages[BASIC].rowCount(), 0, 1, 2)
+        for name in "nodes", "node_time":
+            self.entries[f"network.{name}"].editor.textEdited.connect(partial(self._insist, name))
+        frugal = self.entries["in_loop.frugal"].editor
+        self.entries["in_loop.shots"].editor.textEdited.connect(lambda: frugal.set(False))
 
     def follow(self, rig: RigName, loop: Nominal | None) -> None:
-        """The rig that the recipe is for."""
-        self._rig, self._loop = rig, loop or Nominal()
+        """The rig that the recipe is for, and its loop unless that follows the recipe."""
+        self._rig, self._loop = rig, loop
         self.arrange()
 
     def offer_columns(self, names: Sequence[str]) -> None:
@@ -157,6 +176,7 @@ class RecipeForm(Form[Recipe]):
         kind, value = self.value("data.kind"), self.value
         has_loop = any(layer["kind"] == "loop" for layer in value("network.layers"))
         reservoir = value("training.optimiser") == "ridge"
+        fixed, decided = bool(self._loop and self._loop.feedback == "fixed"), self._decided()
         of_the_loop = [key for key in self.entries if key.startswith("network.")]
         unless = [
             (kind in IMAGES, ["training.distortion"]),
@@ -164,43 +184,67 @@ class RecipeForm(Form[Recipe]):
             (kind in CLASSES and value("data.task") != "regression", ["training.label_smoothing"]),
             (has_loop, {*of_the_loop, "training.loop_rate"} - {*WITHOUT_A_LOOP}),
             (has_loop and not self._rig.is_model, ["in_loop"]),
-            (self._rig.is_model, ["network.noise"]),
+            (self._rig.is_model and not self._loop, ["network.noise"]),
+            (fixed, ["in_loop.gain"]),
             (not value("network.recurrent"), ["network.cycles"]),
-            (not value("network.delay_count") or self._decided(), ["network.delays"]),
-            ("network.delay_count" not in self._decided(), ["network.delay_count"]),
-            (self._loop.feedback != "fixed", [f"network.{name}" for name in OF_WEIGHTS]),
-            (reservoir, ["training.ridge"]),
+            (not value("network.delay_count") or "network.delays" in decided, ["network.delays"]),
+            ("network.delay_count" not in decided, ["network.delay_count"]),
+            (not fixed, [f"network.{name}" for name in OF_WEIGHTS]),
+            (reservoir, ["training.ridge", "training.tune_reservoir"]),
             (not reservoir, [f"training.{name}" for name in OF_GRADIENTS]),
         ]
-        self.show_only(
-            [f"data.{name}" for name, kinds in data.ONLY_FOR.items() if kind not in kinds],
-            [key for applies, keys in unless if not applies for key in keys],
-            {key: f"{text}  (set by the rig)" for key, text in self._decided().items()},
-        )
+        absent = [f"data.{name}" for name, kinds in data.ONLY_FOR.items() if kind not in kinds]
+        unused = [key for applies, keys in unless if not applies for key in keys]
+        self._absent = absent  # so that the form can be read
+        if clock := self._planned():
+            decided["network.node_time"] = si(clock.node_time, "s")
+            self.clock.setText(f"To suit this rig, the clock has {in_words(clock)}.")
+        self.clock.setVisible(bool(clock))
+        self.show_only(absent, unused, {k: f"{v}  (set by the rig)" for k, v in decided.items()})
 
     def parse(self, values: dict[str, Any]) -> Recipe:
         """The recipe's own delays are of no account on a rig that has its fibres."""
         for layer in values["network"]["layers"]:
             for name in self.unused_cells("layers", layer):
                 layer.pop(name, None)
+        self.borrowed = self._replanned = False
         try:
             return Recipe.parse(values)
         except SettingError as error:
-            if not ("network" in error.problems and "network.delays" in self._decided()):
+            if not (self._loop and "network" in error.problems and self._loop.delays):
                 raise
-        values["network"] |= {"delays": self._loop.as_written()["delays"], "delay_count": 0}
+        values["network"] |= {"delays": [], "delay_count": 0}
+        recipe = planned(typed := Recipe.parse(values), self._loop)
+        self.borrowed, self._replanned = True, recipe != typed
         try:
-            return Recipe.parse(values)
+            cells_on(recipe, self._loop)
         except SettingError as error:
-            problem = error.problems.get("network", "")
-            remedy = problem.replace(
-                "change delays, nodes", "the rig sets the delays, so change nodes"
-            )
-            raise SettingError(error.problems | {"network": remedy}) from None
+            old, new = "change delays, nodes", "the rig sets the delays, so change nodes"
+            raise SettingError(
+                {k: v.replace(old, new) for k, v in error.problems.items()}
+            ) from None
+        delays = self._loop.as_written()["delays"] * (self._loop.feedback == "modulated")
+        return recipe.changed({"network.delays": delays})
+
+    def _insist(self, name: str) -> None:
+        """What the operator types is never adapted away, as with --set."""
+        adapt = self.entries["network.adapt"].editor
+        adapt.set([each for each in adapt.get() if each != name])
+
+    def _planned(self) -> network.NetworkSettings | None:
+        """The clock that the rig gives the network, if that is not the one in the form."""
+        if self._loop:
+            with suppress(LabFitError):  # which reading the form shows in its place
+                own = self.parse(self.values())
+                if (new := planned(own, self._loop)) != own or self._replanned:
+                    return new.network
+        return None
 
     def _decided(self) -> dict[str, str]:
-        """What the rig's file decides, with its value."""
-        texts = {f"network.{key}": text for key, text in flat(self._loop.as_written()).items()}
-        texts["network.cells_per_node"] = f"As many as {si(self._loop.sample_rate, 'S/s')} gives"
-        texts["network.delay_count"] = "0"
-        return {key: texts[key] for key in overridden(texts, self._rig)}
+        """What the rig's loop decides, with its value. The host makes any delays."""
+        if not (loop := self._loop):
+            return {}
+        texts = flat(loop.as_written()) | {"delay_count": "0"}
+        texts["cells_per_node"] = f"As many as {si(loop.sample_rate, 'S/s')} gives"
+        keys = (key for key in OF_A_RIG_FILE if not ("delay" in key and loop.feedback == "host"))
+        return {f"network.{key}": texts[key] for key in keys}

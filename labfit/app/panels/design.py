@@ -36,7 +36,6 @@ OWN_KINDS = {
     "A series to forecast": "series",
     "Signals, one a row": "signals",
 }
-STAND_INS = {"modulated": FIRST_RIG, "fixed": RigName("sim:fixed"), "host": RigName("sim:host")}
 SETTLE_MS = 400
 
 
@@ -124,8 +123,8 @@ class DesignPanel(Panel):
     def dry_run(self) -> None:
         session, recipe = self.session, self.session.ready_recipe()
         rig = session.rig if session.rig.is_preset else FIRST_RIG
-        if session.rig.is_file and (settings := session.settings_of(session.rig)):
-            recipe, rig = like_rig(recipe, settings.loop), STAND_INS[settings.loop.feedback]
+        if not session.rig.is_preset and (loop := session.loop_of(session.rig)):
+            recipe, rig = like_rig(recipe, loop)
         running.train(
             session, session.recipe_name, recipe, rig if recipe.network.has_loop else RigName(MODEL)
         )
@@ -144,9 +143,10 @@ class DesignPanel(Panel):
 
     def _follow_rig(self) -> None:
         session, rig = self.session, self.session.rig
-        settings = session.settings_of(rig) if rig.is_file else None
-        self.form.follow(rig, settings.loop if settings else None)
-        if session.recipe_problem:  # it may have been this rig's alone
+        loop = session.loop_of(rig)
+        # A simulated bench is built for the recipe, unless its fibre is given.
+        self.form.follow(rig, None if loop and rig.is_preset and loop.feedback != "fixed" else loop)
+        if session.recipe_problem or self.form.borrowed:  # either may be of the last rig alone
             self._edited()
         self._outdate()
 
@@ -176,7 +176,7 @@ class DesignPanel(Panel):
             self._refuse("Correct the settings in the tabs marked ▲.")
             return
         recipe, rig = session.recipe, session.settings_of(session.rig)
-        work = partial(preview, recipe, rig, session.capacities.get(session.rig))
+        work = partial(preview, recipe, rig, session.capacities.get(session.rig), session.twin_file)
         self._working = True
         self.previews.table.show_file(None)
         if recipe.data.kind in ONLY_FOR["target"] and recipe.data.path:
@@ -275,12 +275,17 @@ class DesignPanel(Panel):
     def _basis(self) -> tuple[RigSettings | None, NetworkSettings]:
         """A plan is for one rig's fibres and one network."""
         rig, network = self.session.rig, self.session.recipe.network
-        return self.session.settings_of(rig) if rig.is_file else None, network
+        return self.session.settings_of(rig) if rig.is_file else None, network.model_copy(
+            update={"adapt": ()}
+        )
 
     def _plan_holds(self) -> bool:
         return self._planned_for == self._basis()
 
     def _use_plan(self) -> None:
         assert self.plan
-        recipe = self.session.ready_recipe().changed(self.plan.changes)
+        recipe, changes = self.session.ready_recipe(), self.plan.changes
+        if "network.node_time" in changes:  # which the rig must not plan anew
+            changes = {**changes, "network.adapt": []}
+        recipe = recipe.changed(changes)
         self.session.choose_recipe(self.session.recipe_name, recipe)

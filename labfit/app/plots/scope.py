@@ -65,16 +65,18 @@ class Scope(QWidget):
 
     def show_played(self, played: Played, sweep: Signal | None, closed: bool) -> None:
         """For a slow `sweep`, it draws the curve of an open or a `closed` loop."""
+        line = trace_line(played.trace)
         if played.volts is not self._drives:
             self._drives, drives = played.volts, list(enumerate(played.volts.items()))[:8]
-            self.drive.draw(lambda: [held(n, v, played.cell, k) for k, (n, v) in drives])
+            whole = Line("", line.x[[0, -1]], np.full(2, np.nan))  # the trace's time axis
+            self.drive.draw(lambda: [*(held(n, v, played.cell, k) for k, (n, v) in drives), whole])
             self.curve.title.setText("Curve of the closed loop" if closed else "Modulator curve")
             self.curve.set_axes((next(iter(played.volts)), "V"), self.curve.axes[1])
         points = {"bias": (played.bias, "V"), "laser": (played.laser, "A")}
         facts = [f"{name} {si(v, unit)}" for name, (v, unit) in points.items() if v is not None]
         facts += [f"mean of {played.averaged}"] * (played.averaged > 1)
         curves = [Line("", *played.curve(sweep.periods), 2)] if sweep else []
-        screen = Screen([trace_line(played.trace)], [played.response()], curves)
+        screen = Screen([line], [played.response()], curves)
         self._show(", ".join(["Detector", *facts]), screen)
 
     def show_file(self, name: str, t: Array, channels: Sequence[tuple[str, Array]]) -> None:

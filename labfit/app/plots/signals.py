@@ -61,6 +61,9 @@ class SignalPlots(QWidget):
             return lines + bounds(0, "limit of b")
 
         def weights() -> list[Line]:
+            if not signals.delays:
+                self.plots[1].hint.setText("This loop has no weights M")
+                return []
             shown = replace(signals, M=signals.M[:, :MAX_ARMS], delays=signals.delays[:MAX_ARMS])
             acts = clock.support(shown.delays)[:, None] & (shown.layer_of_cycle() >= 0)[:, None]
             M = np.where(acts, shown.on_cells()[2], np.nan)
