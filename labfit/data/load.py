@@ -34,6 +34,10 @@ READERS = {
 }
 WIDE = 30  # the ratio of strong signals to weak ones, beyond which they are compressed
 COMPRESSED = "The signals' sizes span decades, so the network sees them on a logarithmic scale."
+UNGROUPED = (
+    "This run keeps the split of an earlier LabFit. If its data have repeated rows, subjects or a "
+    "row counter, the score may be too good; train again to find out."
+)
 
 
 def load(settings: DataSettings, schema: Schema | None = None) -> Dataset:
@@ -57,6 +61,8 @@ def load_test(
     source = _read(settings, schema)
     if source.schema.checksum == schema.checksum or schema.image:  # IDX files name their own
         rows = source.split()[2]
+        if schema.version == 1 and settings.kind in ("table", "signals"):
+            tell(UNGROUPED)
     else:
         rows = np.arange(settings.washout if schema.is_series else 0, len(source.inputs))
         marks = _marks(source, _adapted(schema, source))

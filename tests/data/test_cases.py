@@ -119,5 +119,7 @@ def test_a_run_of_version_1_keeps_its_own_split(name):
     settings = DataSettings(kind=run["kind"], path=CASES / f"{name}.csv")
     data = load(settings, schema := Schema(**run["schema"]))
     assert data.schema.checksum == schema.checksum
-    splits = data.train, data.validation, load_test(settings, schema)
+    notes = []
+    splits = data.train, data.validation, load_test(settings, schema, notes.append)
+    assert ("may be too good" in "".join(notes)) == (run["kind"] != "series")
     assert [checksum([split.inputs, split.targets])[:16] for split in splits] == run["splits"]
