@@ -1,6 +1,8 @@
 """Each measurement, with its default settings, against the simulator's hidden truth."""
 
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,39 @@ from labfit.rig.settings import Nominal
 from labfit_sim.hidden import Truth
 
 KINDS = "curve,response,bifurcation,spectrum,capacity"
+# A ring of cells that the sine hardly bends. N nodes of it recall N inputs, and nothing else.
+DELAY_LINE = """
+import numpy as np
+rng = np.random.default_rng(0)
+def shoot(volts, sample_rate):
+    drive, delay = np.pad(volts["J"], 500), {samples}
+    x = np.zeros(len(drive) + delay)
+    for k in range(0, len(drive), delay):
+        part = drive[k : k + delay]
+        x[k + delay :][: len(part)] = np.sin(part + 0.7 * x[k:][: len(part)])
+    return x + rng.normal(0, 1e-6, len(x)), sample_rate
+def off(): pass
+"""
+DELAY_LINE_RIG = """
+v_pi = "3.14 V"
+script = {{ file = "bench.py", memory = 131072 }}
+channels.J = {{ min = "-4 V", max = "4 V" }}
+[loop]
+feedback = "fixed"
+sample_rate = "10 MHz"
+response_time = "200 ns"
+node_time = "800 ns"
+delays = ["{microseconds} us"]
+"""
+
+
+def delay_line(folder: Path, nodes: int) -> Measurement:
+    (folder / "bench.py").write_text(DELAY_LINE.format(samples=8 * (nodes + 1)))
+    (folder / "rig.toml").write_text(DELAY_LINE_RIG.format(microseconds=0.8 * (nodes + 1)))
+    made: Measurement = labfit.measure(
+        "capacity", folder / "rig.toml", changes={"amplitude": 0.002}
+    )
+    return made
 
 
 def measured(kind: str, rig: str, **changes: object) -> tuple[Measurement, Truth, float]:
@@ -74,4 +109,8 @@ def main(
             "most_shots": max(made.shots for made, _, _ in every),
             "cpu_seconds_each": round((time.process_time() - began) / units, 2),
         }
+    if "capacity" in kinds:
+        with tempfile.TemporaryDirectory() as folder:
+            line = delay_line(Path(folder), 20)
+        figures["delay_line_of_20_nodes"] = {k: v.value for k, v in line.found.figures().items()}
     return figures

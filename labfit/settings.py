@@ -85,6 +85,8 @@ class Unit:
             )
         with suppress(ValueError):
             if not re.search("[=:#]|--|//", text):  # quantiphy would drop these as remarks
+                if self.symbol == "s" and (long := re.fullmatch(r"\s*([\d.]+)\s*(min|h)\s*", text)):
+                    return float(long[1]) * {"min": 60, "h": 3600}[long[2]]
                 quantity = Quantity(text)
                 if quantity.units in SPELLINGS.get(self.symbol, (self.symbol,)):
                     return float(quantity)

@@ -23,6 +23,7 @@ from labfit.settings import Settings
 from labfit.training.events import DIGITAL
 
 GAIN, HOST_NODES, HOST_SHOTS, MOST_SHOTS = 0.9, 30, 26, 16
+WASHOUT = 60  # cycles in which the echoes of a shot's markers die away
 PRODUCTS = 1000  # of each degree, at most: those of the most recent inputs
 FALSE_ALARMS = 0.1  # the expected number of products that pass the test by chance
 
@@ -80,16 +81,20 @@ def capacity(probe: Probe, settings: CapacitySettings) -> Iterator[Findings]:
         arms = {arm.name: arm.volts_for(gain)}
     nodes, hold = _clock(probe, settings, delay)
     cycles, mask = probe.room // (nodes * hold), rng.uniform(-1, 1, nodes)
+    # Nodes are read a little early, or the last ones would spend capacity on the next input.
+    ahead = hold * min(math.ceil(2 * probe.pace / hold), math.ceil(nodes / 4))
+    early = min(WASHOUT, cycles // 6)
     lags = min(2 * nodes, cycles // 3)
-    shots = settings.shots or min(math.ceil(150 * nodes / (cycles - lags)), MOST_SHOTS)
+    shots = settings.shots or min(math.ceil(150 * nodes / (cycles - early - lags)), MOST_SHOTS)
     inputs, states = rng.uniform(-1, 1, (shots, cycles)), []
     for done, row in enumerate(inputs, 1):
         take = probe.play(peak * np.outer(row, mask).repeat(hold), arms)
-        states.append(take.means(take.body.start, cycles * nodes, hold).reshape(cycles, nodes))
+        states.append(take.means(take.body.start - ahead, cycles * nodes, hold).reshape(-1, nodes))
         probe.bench.control.emit(Progress("Playing random inputs", done, shots))
-        enough = done * (cycles - lags) > 3 * nodes
+        enough = done * (cycles - early - lags) > 3 * nodes
         if done == shots or (enough and not done & (done - 1)):  # at 1, 2, 4, ... shots
-            yield estimate(inputs[:done], np.array(states), lags, settings.degree)
+            kept = inputs[:done, early:], np.array(states)[:, early:]
+            yield estimate(*kept, lags, settings.degree)
 
 
 def _on_the_host(

@@ -8,8 +8,16 @@ import numpy as np
 
 from labfit.errors import LabFitError
 from labfit.events import Progress
-from labfit.measurements.modulator import Fibre, Modulator, first_guess, sweep, width, with_fibre
-from labfit.measurements.probe import Probe
+from labfit.measurements.modulator import (
+    Fibre,
+    Modulator,
+    Sweep,
+    first_guess,
+    sweep,
+    width,
+    with_fibre,
+)
+from labfit.measurements.probe import NoSignal, Probe
 from labfit.model.signals import Array
 
 NUDGE = 0.25  # of weight, by which an arm is moved to see what it does
@@ -22,7 +30,7 @@ def survey(probe: Probe) -> Modulator:
     loop, modulator = probe.rig.loop, None
     for done in range(2):  # a gentle shot, and then a whole one
         probe.bench.control.emit(Progress("Finding the operating point", done, 3))
-        shot = sweep(probe, cells=6000)
+        shot = sweep(probe, cells=6000) if done else _first_sweep(probe)
         if modulator is None or loop.feedback == "fixed":
             modulator = first_guess(probe, shot)
             for delay in loop.delays if loop.feedback == "fixed" else ():
@@ -40,6 +48,17 @@ def survey(probe: Probe) -> Modulator:
         modulator = _null_arms(probe, modulator)
     probe.bench.control.emit(Progress("Finding the operating point", 3, 3))
     return modulator
+
+
+def _first_sweep(probe: Probe) -> Sweep:
+    """A filter that is slower than the rig file says may pass too little of the markers."""
+    for _ in range(2):
+        try:
+            return sweep(probe, cells=6000)
+        except NoSignal:
+            if not probe.set_pace(2.5 * probe.pace):
+                raise
+    return sweep(probe, cells=6000)
 
 
 def _null_arms(probe: Probe, modulator: Modulator) -> Modulator:

@@ -1,7 +1,8 @@
 """Playing any volts, and finding them again in the detector's record.
 
-A shot begins and ends with a random marker on J. So it needs no trigger, no known latency and no
-common clock, and a stale record cannot pass for a new one.
+A shot begins and ends with a random marker on J, so it needs no trigger, no known latency and no
+common clock. The marker is always the same, so that whatever a filter does to it moves all shots
+alike. A tag follows it that is new each time, so that a stale record cannot pass for a new one.
 """
 
 import math
@@ -24,8 +25,8 @@ from labfit.shots.alignment import cell_means
 
 T = TypeVar("T")
 
-MARKER_LEVELS = 256
-MATCH = 0.3  # a marker's correlation with a record that lacks it is 0.06 rms
+MARKER_LEVELS, TAG_LEVELS = 192, 128
+MATCH = 0.3  # a marker's correlation with a record that lacks it is 0.07 rms
 CLOCK_ERROR = 200e-6  # between the generator and the oscilloscope, at most
 LONGEST = 2**18  # samples in a shot, unless the loop is so slow that it needs more
 LEAST_MEMORY = 3000  # response times
@@ -91,22 +92,28 @@ class Probe:
 
     def __init__(self, bench: Playable) -> None:
         self.bench, self.rig, self.rate = bench, bench.settings, bench.settings.loop.sample_rate
-        self.pace = max(self.rig.loop.response_time * self.rate, 2)  # samples in a response time
         self.v_pi = self.rig.v_pi
         self.share = 0.5  # of its range that J may use, until its strength has been seen
         self.nulls: dict[str, float] = {}  # volts that the arms hold during a shot
         self.shots = 0
         self.enough = threading.Event()  # set to end a drift early
         self._latency: float | None = None
-        self._hold, self._gap = round(2 * self.pace), round(20 * self.pace)
-        self._lead = (MARKER_LEVELS + 1) * self._hold + 2 * self._gap
-        if bench.capacity < (least := math.ceil(LEAST_MEMORY * self.pace)):
+        pace = max(self.rig.loop.response_time * self.rate, 2)
+        if not self.set_pace(pace):
             raise LabFitError(
-                f"A measurement needs shots of {least:,} samples, and this rig holds "
-                f"{bench.capacity:,}. Lower loop.sample_rate."
+                f"A measurement needs shots of {math.ceil(LEAST_MEMORY * pace):,} samples, and "
+                f"this rig holds {bench.capacity:,}. Lower loop.sample_rate."
             )
-        self.most = bench.capacity - 2 * self._lead  # samples that a shot's body can hold
-        self.room = min(self.most, max(LONGEST, round(10 * LEAST_MEMORY * self.pace)))
+
+    def set_pace(self, pace: float) -> bool:
+        """Take the loop's response time to be so many samples, if shots can be long enough."""
+        if self.bench.capacity < LEAST_MEMORY * pace:
+            return False
+        self.pace, self._hold, self._gap = pace, round(2 * pace), round(20 * pace)
+        marked = (2 * MARKER_LEVELS + TAG_LEVELS + 3) * self._hold + 6 * self._gap
+        self.most = self.bench.capacity - marked  # samples that a shot's body can hold
+        self.room = min(self.most, max(LONGEST, round(10 * LEAST_MEMORY * pace)))
+        return True
 
     def reach(self, swing: float = math.inf) -> tuple[float, float]:
         """The part of ±`swing` volts that J may play."""
@@ -123,11 +130,10 @@ class Probe:
 
     def _attempt(self, J: Array, arms: Mapping[str, Array | float], dark: bool) -> Take:
         self.shots += 1
-        # Seeded by what is played, so that a measurement repeats and no two shots share a marker.
-        rng = np.random.default_rng([self.shots, len(J)])
-        levels = rng.uniform(*self.reach(self.v_pi / 2), (2, MARKER_LEVELS))
-        first, last = (np.pad(glide(row, self._hold), self._gap) for row in levels)
-        whole, body = np.concatenate([first, J, last]), slice(self._lead, self._lead + len(J))
+        marker = self._marker(MARKER_LEVELS, [0])
+        tag = self._marker(TAG_LEVELS, [self.shots, len(J)])  # seeded, so a measurement repeats
+        whole, lead = np.concatenate([marker, tag, J, marker]), len(marker) + len(tag)
+        body = slice(lead, lead + len(J))
         volts = {"J": whole + self.rig.channels["J"].rest}
         for name in {*self.nulls, *arms}:
             rest = self.rig.channels[name].rest
@@ -139,20 +145,28 @@ class Probe:
         cell = 1 / self.rate
         spare = trace.step * len(trace.codes) - len(whole) * cell
         leeway = (CLOCK_ERROR * len(whole) + self._hold) * cell
-        start, match = self._find(trace, first, trace.start - leeway, max(spare, 0) + 3 * leeway)
-        expected = start + body.stop * cell
-        end, end_match = self._find(trace, last, expected - leeway, 2 * leeway)
-        if match > MATCH and end_match > MATCH / 2:
-            self._latency = start
-            return Take(whole, body, trace, start, (end - start) / body.stop)
+        apart, span = body.stop * cell, max(spare, 0) + 3 * leeway
+        found, match = self._find(trace, marker, trace.start - leeway, span)
+        for side in (1, -1) if match > MATCH else ():  # a long record may show the last one best
+            other, again = self._find(trace, marker, found + side * apart - leeway, 2 * leeway)
+            start, end = sorted([found, other])
+            fresh = self._find(trace, tag, start + len(marker) * cell - leeway, 2 * leeway)[1]
+            if again > MATCH / 2 and fresh > MATCH:
+                self._latency = start
+                return Take(whole, body, trace, start, (end - start) / body.stop)
         if dark:
             return Take(whole, body, trace, self._latency or max(trace.start, 0), cell)
         if self._latency is not None:
             raise BadTrace("The oscilloscope's record does not show what was played.")
         raise NoSignal(
             "The detector does not answer channel J. Check that there is light, that J drives "
-            "the modulator, and that the record holds the whole shot."
+            "the modulator, that the record holds the whole shot, and that loop.response_time is "
+            "not far too short."
         )
+
+    def _marker(self, count: int, seed: list[int]) -> Array:
+        levels = np.random.default_rng(seed).uniform(*self.reach(self.v_pi / 2), count)
+        return np.pad(glide(levels, self._hold), self._gap)
 
     def _find(self, trace: Trace, marker: Array, early: float, span: float) -> tuple[float, float]:
         """When a marker begins, and how well it matches, from 0 to 1.

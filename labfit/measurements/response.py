@@ -59,7 +59,7 @@ def check(probe: Probe, settings: ResponseSettings) -> None:
 
 
 def response(probe: Probe, settings: ResponseSettings) -> Iterator[Findings]:
-    period = _period(probe, settings)
+    modulator, period = survey(probe), _period(probe, settings)
     loop = probe.rig.loop
     trip = round(max(loop.delays) * probe.rate) if loop.feedback == "fixed" else 0
     unsettled = 1 + SETTLING_TRIPS * trip // period
@@ -69,11 +69,11 @@ def response(probe: Probe, settings: ResponseSettings) -> Iterator[Findings]:
     odd = np.geomspace(1, HIGHEST * period - 2, settings.tones) // 2 * 2 + 1
     tones, rng = np.unique(odd.astype(int)), np.random.default_rng(0)
     with set_points_kept(probe):
-        modulator = survey(probe)
         if not modulator.holds_offset and abs(math.cos(modulator.phase)) < 0.7:
             modulator = _off_the_crest(probe, modulator)
         rms = settings.amplitude / modulator.slope
         offset, slope, side = _operating_point(probe, modulator, room=4 * rms)
+        slope *= math.exp(-(settings.amplitude**2) / 2)  # the sine compresses even this signal
         rows: list[Complex] = []
         for number in range(shots):
             spectrum, wave = _multisine(period, tones, rms, rng)
@@ -218,7 +218,7 @@ def _phase(gain: Complex, cycles: Array, clear: NDArray[np.bool_]) -> Array:
     fall = min(np.polyfit(place[-8:], level[-8:], 1)[0], 0)
     levels = np.interp(grid, place, level) + fall * np.maximum(grid - place[-1], 0)
     least = np.interp(place, grid[1 : 2**15], -hilbert(levels).imag[1 : 2**15])
-    angle, weights = np.unwrap(np.angle(gain)), np.abs(gain) * np.sqrt(cycles)
+    angle, weights = np.unwrap(np.angle(gain)), np.abs(gain) ** 2
     delay, constant = np.polyfit(cycles, angle - least, 1, w=weights)
     phase[clear] = angle - delay * cycles - (constant - wrapped(constant))
     return phase

@@ -61,7 +61,7 @@ def _shape(chart: Chart, count: int) -> float:
     """Its height over its width."""
     if chart.image and chart.image.y is None:
         return float(np.clip(0.8 * np.divide(*chart.image.values.shape), 0.3, 0.8))
-    return (0.6, 0.42, 0.34)[min(count, 3) - 1]
+    return (0.6, 0.42, 0.34, 0.32, 0.25)[min(count, 5) - 1]
 
 
 def _millimetres(width: str | float) -> float:
@@ -92,9 +92,11 @@ def _columns(charts: Sequence[Chart]) -> dict[str, list[object]]:
             add(y or "Row", y_unit, down)
             add(chart.image.label, "", chart.image.values.ravel().tolist())
         for line in (line for line in chart.lines if np.isfinite(line.y).any()):
+            name = ": ".join(filter(None, [y, line.label])) or "y"
             if not np.array_equal(last, line.x, equal_nan=True):
-                add(x or "x", x_unit, (last := line.x).tolist())
-            add(name := ": ".join(filter(None, [y, line.label])) or "y", y_unit, line.y.tolist())
+                add(f"{x or 'x'} of {name}" if len(last) else x or "x", x_unit, line.x.tolist())
+                last = line.x
+            add(name, y_unit, line.y.tolist())
             if line.error is not None:
                 add(f"{name}, standard deviation", y_unit, line.error.tolist())
     return columns

@@ -100,9 +100,9 @@ def _comparison(page: Document, every: list[Trained]) -> None:
     page.table(rows, (1, 5, 5, 3.3, 1.4), head=True)
     for metric in dict.fromkeys(run.header.metric for run in runs):
         alike = [(n, run) for n, run in enumerate(runs, 1) if run.header.metric == metric]
-        page.heading(f"Curves: {plots.METRICS[metric]}", room=4.2 + 0.025 * len(alike))
+        page.heading(f"Curves: {plots.METRICS[metric]}", room=3.6 + 0.025 * len(alike))
         page.y += 0.025 * len(alike)  # for the legend's further rows
-        page.charts(4.2, plots.overlaid(alike, metric))
+        page.charts(3.6, plots.overlaid(alike, metric))
     settings = [flat(_recipe(trained.run)) | _data(trained) for trained in every]
     differing = []
     for key in dict.fromkeys(key for each in settings for key in each):
@@ -207,7 +207,11 @@ def _signals(page: Document, trained: Trained, data: File | None) -> None:
         delays[plots.MAX_ARMS :] = [f"and {len(delays) - plots.MAX_ARMS} more that are not shown"]
     charts = plots.frame(signals, predicted, measured)
     page.heading("Signals", room=1.1 + 0.64 * len(charts))
-    page.text(f"{text} Delays: {', '.join(delays) or 'none'}. Grey lines part the clock cycles.")
+    if trained.run.header.digital_recurrence:
+        text += " The computer's feedback is part of J."
+    else:
+        text += f" Delays: {', '.join(delays) or 'none'}."
+    page.text(f"{text} Grey lines part the clock cycles.")
     page.charts(0.7 + 0.64 * len(charts), charts)
 
 
@@ -237,7 +241,7 @@ def _rig(page: Document, trained: Trained) -> None:
     else:
         page.text("None was used: the rig was taken to have its nominal values.")
     page.heading("Rig", room=2)
-    page.table(_by_table(RigSettings.from_toml(run.header.rig_file).as_written()), (1, 4), False)
+    page.table(_by_table(RigSettings.from_toml(run.header.rig_file).as_written()), (1, 3.4), False)
 
 
 def _twin(page: Document, calibration: Calibration) -> None:
@@ -269,7 +273,7 @@ def _by_table(settings: dict[str, Any]) -> list[tuple[str, str]]:
 
 def _records(page: Document, run: Run) -> None:
     page.heading("Recipe")
-    page.table(_by_table(_recipe(run)), (1, 4), head=False)
+    page.table(_by_table(_recipe(run)), (1, 3.4), head=False)
     if lines := [line for line in run.log() if line.kind not in OPERATORS]:
         page.heading("Log" if len(lines) <= LOG_LINES else f"Log: the last {LOG_LINES} lines")
         rows = [(f"{line.time:%H:%M:%S} {line.kind}", line.text) for line in lines[-LOG_LINES:]]
