@@ -14,7 +14,7 @@ from labfit.network.layers import Pass
 from labfit.network.losses import cross_entropy, softmax, squared_error
 from labfit.network.settings import NetworkSettings
 
-COARSE, FINE = (1931, 1973, 1999, 2027, 2063, 2111, 2153), 128_000
+COARSE, FINE = (1931, 1973, 1999, 2027, 2063, 2111, 2153), 128_021  # no delay falls on a grid
 REFERENCE_ERROR = 1e-6
 
 
