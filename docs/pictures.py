@@ -70,7 +70,8 @@ class Tour:
                 self.window.grab().save(str(path))
 
     def train(self) -> None:
-        window = self.window
+        window, recipe = self.window, self.session.recipe
+        self.session.choose_recipe("digits", recipe.changed({"in_loop.frugal": False}))
         self.press(window.train, "Start", wait=False)
         self.wait(lambda: window.train.shots >= 40 or not self.session.busy)
         # Held from outside, so that the window shows a run under way while it draws.
