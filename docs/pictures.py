@@ -5,6 +5,7 @@ The rig is a set of emulated instruments on 127.0.0.1.
 """
 
 import argparse
+import contextlib
 import os
 import tempfile
 import time
@@ -106,7 +107,9 @@ class Tour:
         }
         write_csv(home / "mirrors.csv", columns)
         self.window.design.use_data(home / "mirrors.csv", "table")
-        self.take(self.window.design, "table")
+        with contextlib.chdir(home):
+            self.window.design.form.widget("data.path").setText("mirrors.csv")
+            self.take(self.window.design, "table")
 
     def predict(self) -> None:
         predict = self.window.predict
@@ -120,7 +123,7 @@ class Tour:
     def queue(self) -> None:
         window, queue = self.window, self.window.queue
         for nodes in 65, 125:
-            changes = {"network.nodes": nodes, "in_loop.shots": 10}
+            changes = {"network.nodes": nodes, "in_loop.shots": 10, "in_loop.frugal": False}
             self.session.choose_recipe("digits")
             self.session.choose_recipe("digits", self.session.recipe.changed(changes))
             self.press(queue, "Add")

@@ -129,7 +129,8 @@ class Played(Event):
         """The detector's volts while the signal lasts, without the rest before and after."""
         trace = self.trace
         first = max(round((self.lag - trace.start) / trace.step), 0)
-        return trace.volts()[first : first + max(round(self.samples * self.cell / trace.step), 2)]
+        points = round((self.samples - 2) * self.cell / trace.step)  # whole periods
+        return trace.volts()[first : first + max(points, 2)]
 
     def curve(self, periods: int) -> tuple[Array, Array]:
         """The detector against the drive, up and down through the last whole period."""

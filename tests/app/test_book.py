@@ -1,13 +1,16 @@
 """The lab book: one list to sort and search, with names, tags and notes that stay where put."""
 
+import re
 import shutil
 
 import pytest
 from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import QLabel, QLineEdit
 
 import labfit
 from labfit.app.state.book import HEADINGS
 from labfit.app.state.results import differing
+from labfit.app.widgets import Table
 from labfit.recording.journal import journal_of, move_into, write_journal
 from labfit.recording.run import Run
 
@@ -136,3 +139,17 @@ def test_a_journal_that_outlives_its_move_adds_nothing_twice(recorded, tmp_path)
         journal_of(run.path).write_bytes(left)
         move_into(run)
     assert [note.text for note in run.notes()] == ["Once"]
+
+
+def test_no_panel_shows_a_raw_float_or_a_u_for_micro(operator, book, rig_file):
+    window = operator.window
+    book.table.rows[0].setSelected(True)
+    window.open(rig_file)
+    for panel in window.panels:
+        panel.reveal()
+        operator.settle()
+    texts = [each.text() for each in window.findChildren((QLabel, QLineEdit))]
+    for table in window.findChildren(Table):
+        texts += [row.text(k) for row in table.rows for k in range(table.columnCount())]
+    assert any("6.3 µs" in text for text in texts)
+    assert not [text for text in texts if re.search(r"\d u[sAV]\b|\.\d{9}", text)]

@@ -94,6 +94,16 @@ def test_a_table_is_shown_its_target_is_picked_and_the_next_file_forgets_it(oper
     assert "mark.csv has no column grade" in operator.log
 
 
+def test_typed_values_are_kept_on_any_rig_and_are_all_that_the_queue_lists(operator):
+    window, session = operator.window, operator.session
+    operator.click(window.queue, "Add")
+    operator.type(window.design, {"network.nodes": 80, "in_loop.shots": 5})
+    operator.click(window.queue, "Add")
+    assert window.queue.table.rows[1].text(3) == "network.nodes = 80; in_loop.shots = 5"
+    session.choose_rig("sim:fixed")
+    assert "has 80 nodes" in window.design.form.clock.text() and not session.recipe.in_loop.frugal
+
+
 def test_picking_the_edited_recipe_again_keeps_the_edits(operator):
     session, chooser = operator.session, operator.window.train.findChildren(Chooser)[0]
     operator.type(operator.window.design, {"network.nodes": 80})

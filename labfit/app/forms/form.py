@@ -181,7 +181,8 @@ class Form(QFrame, Generic[Model]):
             if entry and entry.editor.isHidden() and entry.locked.isHidden():
                 entry, place = None, ""
             rest = key.removeprefix(place).lstrip(".")
-            texts.setdefault(place, []).append(f"{self.title(rest)}: " * bool(rest) + text)
+            name = rest if entry and isinstance(entry.editor, Rows) else self.title(rest)
+            texts.setdefault(place, []).append(f"{name}: " * bool(rest) + text)
             self._marked.add(entry.page if entry else BASIC if self.BASICS else key.split(".")[0])
         labels = {"": self.problem} | {key: entry.problem for key, entry in self.entries.items()}
         for key, shown in labels.items():

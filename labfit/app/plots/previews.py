@@ -61,7 +61,10 @@ class Previews(QTabWidget):
         if preview.signals:
             limits = recipe.network.max_bias, preview.max_weight
             self.signals.show_example(preview.signals, limits=limits)
-        if (hidden := preview.hidden) is not None:
+        if preview.signals and not preview.signals.delays:
+            for plot in self.graph, self.matrix:
+                plot.clear("This loop has no weights M")
+        elif (hidden := preview.hidden) is not None:
             self.matrix.pending = lambda: self.matrix.set_matrix(hidden)
             self.graph.draw(lambda: _connections(hidden))
 

@@ -14,6 +14,11 @@ from labfit.training.recipe import Recipe
 DIGITAL = "digital recurrence"
 SHORT = " ▲ far short of its twin"
 UNSET = "not set"
+# Typing a value for one of the latter also changes the former.
+FOLLOWING = {
+    "network.adapt": {"network.nodes", "network.node_time"},
+    "in_loop.frugal": {"in_loop.shots"},
+}
 PLUMBING = ("address", "driver", "timeout", "retries", "ramp")
 
 
@@ -68,7 +73,8 @@ def differing(every: Sequence[dict[str, str]]) -> list[str]:
     among = {
         key: with_rigs if key.startswith("rig.") and key != "rig.used" else every for key in keys
     }
-    return sorted((key for key in keys if len({e.get(key) for e in among[key]}) > 1), key=rank)
+    found = [key for key in keys if len({e.get(key) for e in among[key]}) > 1]
+    return sorted((key for key in found if not FOLLOWING.get(key, set()) & {*found}), key=rank)
 
 
 def stated(settings: dict[str, str], keys: Sequence[str]) -> str:

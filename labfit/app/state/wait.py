@@ -59,7 +59,10 @@ class Wait:
     def texts(self) -> tuple[str, str]:
         """What is being done, and the time."""
         last, left = self._last[0] if self._last else None, self.left()
-        count = f": {last.done:,} of {last.total:,}" if last and last.total > 1 else "…"
+        count = "…"
+        if last and last.total > 1:
+            few = f": {last.done} of {last.total}"
+            count = few if last.total < 1000 else f": {last.done / last.total:.0%}"
         if left is None:
             return self.stage + count, f"{duration(self.elapsed())} so far" * (self.elapsed() > 1)
         return self.stage + count, f"{duration(max(left, 1))} left"
