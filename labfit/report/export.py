@@ -27,6 +27,7 @@ from labfit.training.trained import Trained
 from labfit_calibration.calibration import Calibration
 
 PARTS = 16
+UNITS = {"t": "s", "J": "rad", "b": "rad", "delays": "s", "response_time": "s", "high_pass": "Hz"}
 
 
 def export(
@@ -35,12 +36,14 @@ def export(
     shot: int | None = None,
     *,
     data: File | None = None,
+    units: bool = False,
     control: Control | None = None,
 ) -> dict[str, Any]:
     """Write a recorded shot, by default the last, to an NPZ or CSV file, and return its arrays.
 
     J, b and M hold from `t[i]` to `t[i + 1]`, and x is the value at `t[i]`. A run on `model` has
-    no shots, so it gives its first test example, solved on the model.
+    no shots, so it gives its first test example, solved on the model. With `units`, a CSV file's
+    headings state them.
     """
     out = check_new(out, *SUFFIXES)
     control, record = control or Control(), Run(run)
@@ -65,7 +68,7 @@ def export(
     }
     if out.suffix.lower() == ".npz":  # a CSV file is a plain table of numbers
         facts["twin"] = json.dumps(as_stored(model))
-    write_waveforms(out, columns, facts)
+    write_waveforms(out, columns, facts, UNITS if units else {})
     return columns | facts
 
 

@@ -137,11 +137,20 @@ def test_a_whole_day(operator, server, lightings, tmp_path):
     operator.settle()
     twin, seen = book.scrubber.signals.plots[2].lines
     assert book.scrubber.number == 2 and np.std(seen.y - twin.y) < 0.2 * np.std(seen.y)
-    for command, name in ("Export shot", "shot.npz"), ("Report", "day.pdf"):
+    for command, name in (
+        ("Export shot", "shot.npz"),
+        ("Export shot", "shot.csv"),
+        ("Report", "day.pdf"),
+    ):
         operator.click(book, command)
         operator.pick(tmp_path / name)
         operator.settle()
     assert np.isin(run.shot(2).signals.J, np.load(tmp_path / "shot.npz")["J"]).all()
+    assert (
+        (tmp_path / "shot.csv")
+        .read_text()
+        .startswith("t (s),J (rad),b (rad),M1,M2,M3,x,delays1 (s)")
+    )
     assert (tmp_path / "day.pdf").read_bytes().startswith(b"%PDF")
 
     assert len(lightings) == 1 and "laser" in server.outputs_on()

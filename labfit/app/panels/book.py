@@ -210,7 +210,7 @@ class BookPanel(Panel):
 
     def _export(self) -> None:
         def export(out: Path) -> None:
-            work = partial(labfit.export, run.path, out, number)
+            work = partial(labfit.export, run.path, out, number, units=True)
             said = f"Wrote {out.name}, of {origin}."
             self.session.errand(work, lambda _: self.session.log(said), title="Exporting")
 
