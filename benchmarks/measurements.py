@@ -24,7 +24,7 @@ def shoot(volts, sample_rate):
     x = np.zeros(len(drive) + delay)
     for k in range(0, len(drive), delay):
         part = drive[k : k + delay]
-        x[k + delay :][: len(part)] = np.sin(part + 0.7 * x[k:][: len(part)])
+        x[k + delay :][: len(part)] = np.sin(part + {gain} * x[k:][: len(part)])
     return x + rng.normal(0, 1e-6, len(x)), sample_rate
 def off(): pass
 """
@@ -42,11 +42,10 @@ delays = ["{microseconds} us"]
 
 
 def delay_line(folder: Path, nodes: int) -> Measurement:
-    (folder / "bench.py").write_text(DELAY_LINE.format(samples=8 * (nodes + 1)))
+    gain = 0.15 ** (1 / nodes)  # the oldest input stays above the noise, and then dies quickly
+    (folder / "bench.py").write_text(DELAY_LINE.format(samples=8 * (nodes + 1), gain=gain))
     (folder / "rig.toml").write_text(DELAY_LINE_RIG.format(microseconds=0.8 * (nodes + 1)))
-    made: Measurement = labfit.measure(
-        "capacity", folder / "rig.toml", changes={"amplitude": 0.002}
-    )
+    made: Measurement = labfit.measure("capacity", folder / "rig.toml", changes={"amplitude": 0.02})
     return made
 
 

@@ -23,6 +23,7 @@ from labfit_sim.serve import Server
 
 SIZE = 1366, 728  # a 1366 × 768 screen, less its task bar
 GUIDE = {
+    "measure-busy-light": "measure",
     "train-busy-light": "train",
     "rig-busy-light": "rig",
     "bench-busy-dark": "bench",
@@ -81,6 +82,13 @@ class Tour:
         self.take(window.train, "busy")
         self.session.jobs[0].control.proceed()
         self.wait(lambda: not self.session.busy)
+
+    def measure(self) -> None:
+        self.session.choose_rig("sim:lab:8")
+        self.press(self.window.calibrate, "Calibrate")
+        self.window.measure.choose("response")
+        self.press(self.window.measure, "Measure")
+        self.take(self.window.measure, "busy")
 
     def design(self) -> None:
         design = self.window.design
@@ -214,6 +222,7 @@ def main() -> None:
             tour.design()
             tour.queue()
             tour.book()
+            tour.measure()
             tour.other_loops()
             tour.bench(Path(home))
         finally:

@@ -41,7 +41,7 @@ class CapacitySettings(Settings):
     degree: int = Field(3, ge=1, le=7)
     """The highest degree of the products."""
     shots: int | None = Field(None, ge=1, le=200)
-    """Shots of random input. Left out, enough for 150 cycles for each node, up to 16."""
+    """Shots of random input. Left out, up to 16: enough for 9,000 cycles, and 150 a node."""
     arm: int = Field(1, ge=1)
     """Which delay feeds back, on a modulated loop. The others are off."""
 
@@ -85,7 +85,9 @@ def capacity(probe: Probe, settings: CapacitySettings) -> Iterator[Findings]:
     ahead = hold * min(math.ceil(2 * probe.pace / hold), math.ceil(nodes / 4))
     early = min(WASHOUT, cycles // 6)
     lags = min(2 * nodes, cycles // 3)
-    shots = settings.shots or min(math.ceil(150 * nodes / (cycles - early - lags)), MOST_SHOTS)
+    shots = settings.shots or min(
+        math.ceil(150 * max(nodes, 60) / (cycles - early - lags)), MOST_SHOTS
+    )
     inputs, states = rng.uniform(-1, 1, (shots, cycles)), []
     for done, row in enumerate(inputs, 1):
         take = probe.play(peak * np.outer(row, mask).repeat(hold), arms)
@@ -143,6 +145,8 @@ def estimate(inputs: Array, states: Array, lags: int, degree: int) -> Findings:
             shares.append(np.sum((targets @ basis) ** 2, axis=1) / np.sum(targets**2, axis=1))
         share = np.concatenate(shares)
         chance = stats.beta.isf(FALSE_ALARMS / PRODUCTS, rank / 2, (steps - rank - 1) / 2)
+        # A product shares its factors with the nodes, so it scatters more than pure noise does.
+        chance += 15 / steps * (len(products[0]) > 1)
         return np.where(share > chance, 1 - (1 - share) * (steps - 1) / (steps - rank - 1), 0)
 
     def target(product: tuple[int, ...]) -> Array:

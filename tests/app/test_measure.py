@@ -66,7 +66,9 @@ def test_a_drift_is_drawn_live_and_ends_with_the_laser_warm(operator):
 
 def test_every_plot_of_a_run_exports_what_it_shows(operator):
     window = operator.window
-    operator.shrink()
+    changes = {"training.steps": 60, "in_loop.shots": 3, "in_loop.frugal": False}
+    operator.session.choose_rig("sim:ideal")
+    operator.session.choose_recipe("digits", operator.session.recipe.changed(changes))
     operator.do(window.train, "Start")
     operator.wait(lambda: not window.easel.waiting())
     shown = [plot for plot in window.train.findChildren(Plot) if plot.isVisible()]

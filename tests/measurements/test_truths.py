@@ -86,7 +86,7 @@ def test_a_linear_delay_line_recalls_as_many_inputs_as_it_has_nodes(tmp_path):
     made = delay_line(tmp_path, 8)
     assert made["nodes"] == 8 and made.shots <= 30
     assert made["linear_capacity"] == pytest.approx(8, rel=0.01)
-    assert made["nonlinear_capacity"] < 0.05
+    assert made["nonlinear_capacity"] < 0.02
 
 
 def test_capacity_has_no_bias_from_its_few_steps():
