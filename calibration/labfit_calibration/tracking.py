@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from labfit.events import Notice
+from labfit.model.kernels.simd import WIDTH
 from labfit.model.loop import LoopModel
 from labfit.model.signals import Array, Signals
 from labfit.rig.bench import Bench
@@ -18,14 +19,17 @@ from labfit.shots.transfer import Transfer
 from labfit_calibration.bias import recentre
 from labfit_calibration.calibrating import survey
 from labfit_calibration.calibration import Calibration
+from labfit_calibration.events import Calibrated
 from labfit_calibration.laser import gains_within_reach, set_gain
 from labfit_calibration.store import renew
+from labfit_calibration.twin.nulling import no_offsets, nulled, remaining_offsets
 from labfit_calibration.twin.refitting import RecentShots
 
 # A shot is repeated if, since the one before, the phase or the power has moved more than this.
 PHASE_JUMP, POWER_JUMP = 0.15, 0.05
 MISFIT = 1.6  # times the calibration's own, twice in a row, calls for a new one
 ATTEMPTS = 6
+NULL_EVERY = 4  # training shots
 GAIN_DRIFT = 0.015  # that the laser's current then makes up for
 
 
@@ -37,9 +41,13 @@ class TrackedRig:
     """
 
     def __init__(
-        self, bench: Bench, calibration: Calibration | None, tracking: bool = True
+        self,
+        bench: Bench,
+        calibration: Calibration | None,
+        tracking: bool = True,
+        refit: bool = True,
     ) -> None:
-        self.bench, self.tracking = bench, tracking
+        self.bench, self.tracking, self.refits = bench, tracking, refit
         self.shots: Counter[str] = Counter(calibration=calibration.shots if calibration else 0)
         self.calibration, self._gain = calibration, 0.0
         if calibration:
@@ -52,6 +60,7 @@ class TrackedRig:
 
     def _use(self, calibration: Calibration) -> None:
         self.calibration, self._recent = calibration, RecentShots()
+        self._offsets: Array | None = None
         self._player = Player(self.bench, calibration.transfer, follow=self.tracking)
         self._misfit = math.hypot(MISFIT * calibration.probe_residual, 0.01)
 
@@ -86,7 +95,7 @@ class TrackedRig:
 
     def refit(self) -> bool:
         """Fit the twin to the last training shots. Returns whether that made it better."""
-        if not (self.calibration and (found := self._recent.refit(self._player))):
+        if not (self.refits and self.calibration and (found := self._recent.refit(self._player))):
             return False
         self._player.transfer, before, after = found
         text = (
@@ -94,6 +103,9 @@ class TrackedRig:
             f"and now misses by {after:.4f}."
         )
         self.bench.control.emit(Notice(text))
+        self.calibration = replace(self.calibration, transfer=self._player.transfer, shots=0)
+        self.bench.control.emit(Calibrated(self.calibration))
+        self._offsets = None
         self._misfit = math.inf  # the probes are unlike those shots: the next one sets the bar
         return True
 
@@ -103,14 +115,34 @@ class TrackedRig:
         while done < signals.batch:
             rest = replace(signals, J=signals.J[..., done:])
             part = replace(rest, J=rest.J[..., : self._player.room(rest)])
-            shot = self._shoot(part, first, purpose)
+            if self.refits and self.calibration and not self.calibration.is_close:
+                shot = self._shoot_nulled(part, first, purpose)
+            else:
+                shot = self._shoot(part, first, purpose)
             self.shots[purpose] += 1
-            if training and self.calibration and not self.calibration.is_close:
-                self._recent.add(self._player, shot)
             self.bench.control.emit(shot)
             parts.append(frames_x(shot))
             done += part.batch
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _shoot_nulled(self, signals: Signals, first: Calibration | None, purpose: Purpose) -> Shot:
+        """For an imperfect twin. The first shot is repeated, and later ones keep the null."""
+        if (offsets := self._offsets) is None:
+            if (offsets := no_offsets(signals)) is None:
+                return self._shoot(signals, first, purpose)
+            few = replace(signals, J=signals.J[..., :WIDTH])
+            for _ in range(2):
+                shot = self._shoot(nulled(few, offsets, self.model), first, "calibration")
+                self.shots["calibration"] += 1
+                offsets += remaining_offsets(self.model, few, shot, offsets)
+        twin = self.model
+        shot = self._shoot(nulled(signals, offsets, twin), first, purpose)
+        if purpose == "training":
+            self._recent.add(self._player, signals, shot)
+            if self.shots[purpose] % NULL_EVERY == 0:
+                offsets += remaining_offsets(twin, signals, shot, offsets) / 2
+        self._offsets = offsets
+        return shot
 
     def _shoot(self, signals: Signals, first: Calibration | None, purpose: Purpose) -> Shot:
         """Fire until the probes show a rig that is as its twin."""

@@ -103,7 +103,7 @@ class Dense:
     def forward(self, values: Array, how: Pass) -> Array:
         features = self.features(values)
         self._kept = None
-        if how.training and how.rng and self.dropout:
+        if how.training and how.rng and self.dropout and how.missed is None:
             # Raw bits, laid out as the features are, cost a fifth of random floats.
             bits = np.asarray(how.rng.bit_generator.random_raw(features.size // 4 + 1))
             order: Any = "F" if features.flags.f_contiguous else "C"

@@ -13,6 +13,7 @@ from labfit.rig.events import Layout
 # the phase to about 1 mrad at 30 dB, and leaves a stale record no chance to match.
 PROBE_LEVELS = 150
 PROBE_PEAK = 2.4  # radians: enough of the sine to tell phase from offset
+LEAST_HOLD = 4  # samples: no grid can model a steep step in every one
 MAX_PROBES = 8
 MAX_TRIPS = 12
 
@@ -22,7 +23,7 @@ def plan(clock: Clock, periodic: bool, batch: int, model: LoopModel, skew: float
 
     A `periodic` frame has b and M in its first cycle, so its guard ends with a cycle without.
     """
-    hold = math.ceil(model.response_time / clock.cell - 1e-6)
+    hold = max(math.ceil(model.response_time / clock.cell - 1e-6), LEAST_HOLD)
     margin = 2 + max(2, math.ceil(skew / clock.cell))
     trip = math.ceil(max((fibre.delay for fibre in model.fibres), default=0) / clock.cell)
     settling = math.ceil(model.settling / clock.cell - 1e-6)

@@ -47,15 +47,15 @@ def _integrate(
             before = total
 
 
-def frames_x(shot: Shot) -> Array:
-    """The mean of x over each cell of the examples' frames: (batch, cycles, cells)."""
+def frames_x(shot: Shot, parts: int = 1) -> Array:
+    """The examples' x, as its mean over `parts` of each cell: (batch, cycles, cells)."""
     signals, layout, reading, clock = shot.signals, shot.layout, shot.reading, shot.signals.clock
-    frames = layout.probes + np.arange(signals.batch)
+    frames, cells = layout.probes + np.arange(signals.batch), parts * clock.cells
     starts = reading.latency + clock.cell * (frames * frame_samples(clock, layout) + layout.guard)
-    x = cell_means(shot.trace, starts, clock.cell, clock.cycles * clock.cells, signals.J.dtype)
+    x = cell_means(shot.trace, starts, clock.cell / parts, clock.cycles * cells, signals.J.dtype)
     x -= reading.offset
     x /= reading.gain
-    return x.reshape(signals.batch, clock.cycles, clock.cells)
+    return x.reshape(signals.batch, clock.cycles, cells)
 
 
 def sample_x(shot: Shot) -> Array:

@@ -45,6 +45,7 @@ class Player:
         self.bench, self.transfer, self.follow, self.margin = bench, transfer, follow, margin
         self.ports, self.clocks = Ports.of(bench), Clocks()
         self.played: dict[str, Waveform] = {}  # in the last shot
+        self.played_through = transfer
 
     @property
     def model(self) -> LoopModel:
@@ -77,6 +78,7 @@ class Player:
     def attempt(self, signals: Signals, purpose: Purpose) -> Shot:
         """Fire once. Call it inside `Bench.retry`: a record that is not right raises BadTrace."""
         bench, old = self.bench, self.transfer
+        self.played_through = old
         layout, bias = replace(self.layout(signals), code=next_code(bench)), bench.bias
         model, self.played = self.model, old.waveforms(self.ports, signals, layout, bias)
         raw = bench.shoot(self.played)

@@ -47,6 +47,8 @@ class Training(Settings):
     optimiser: Literal["adam", "soap", "descent", "ridge"] = "adam"
     """`soap` needs far fewer steps than `adam` on a small recurrent network. `descent` is plain
     functional gradient descent. `ridge` is the reservoir mode: it fits only the last layer."""
+    starts: int = Field(1, ge=1, le=100)
+    """Train briefly from this many random weights, and go on from the best."""
     rate: float = Field(0.005, gt=0)
     """Learning rate at the top of the schedule."""
     loop_rate: float = Field(1, ge=0)

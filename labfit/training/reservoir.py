@@ -17,7 +17,6 @@ from labfit.model.signals import Array
 from labfit.network.chain import Network
 from labfit.network.layers import Dense, Pass
 from labfit.network.losses import softmax
-from labfit.training.gain import at_a_desk, hold_gain
 from labfit.training.optimisers import readout
 from labfit.training.plants.clock import in_words, with_cycle
 from labfit.training.plants.plant import Plant
@@ -51,7 +50,7 @@ def tuned_reservoir(plant: Plant, dataset: Dataset) -> tuple[Plant, dict[str, Ar
     ).x
     _, penalty, recipe, network = search.trial(found)
     assert network.loop
-    hold_gain(plant, network.loop.model.fibre_gain)
+    plant.hold_gain(network.loop.model.fibre_gain)
     text = (
         f"The reservoir has {in_words(recipe.network)}, an input scale of {10 ** found[0]:.3g}, "
         f"a bias of {found[1]:.2f} rad and a ridge penalty of {penalty:.0e}."
@@ -66,7 +65,8 @@ class Search:
     """
 
     def __init__(self, plant: Plant, dataset: Dataset) -> None:
-        self.plant, self.dataset, self.done, model = plant, dataset, 0, plant.model
+        self.plant, self.dataset, self.done = plant, dataset, 0
+        self.model = model = plant.model
         settings = plant.recipe.network
         self.rate = (plant.loop or plant.recipe.nominal()).sample_rate
         self.delays = [*model.delays, *(fibre.delay for fibre in model.fibres)]
@@ -84,9 +84,7 @@ class Search:
         self.done, total = self.done + 1, POPULATION * (GENERATIONS + 1) + 1
         self.plant.control.emit(Progress(TITLE, self.done, total))
         recipe = self.clock(round(4 * shift) / 4)
-        desk = at_a_desk(
-            replace(self.plant, recipe=recipe), *gains[: bool(self.plant.model.fibres)]
-        )
+        desk = replace(self.plant, recipe=recipe).at_a_desk(*gains[: bool(self.model.fibres)])
         network = desk.build(self.dataset.schema)
         loop = network.loop
         assert loop
@@ -105,7 +103,7 @@ class Search:
         cells = round(median_low(self.delays) * self.rate * nodes / (nodes + shift))
         try:
             new = with_cycle(recipe, cells, self.rate)
-            new.network.check_delays(self.plant.model.delays)
+            new.network.check_delays(self.model.delays)
         except (LabFitError, ValueError):  # another arm would reach back too far
             return recipe
         return new if cells >= nodes else recipe

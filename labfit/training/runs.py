@@ -25,7 +25,6 @@ from labfit.rig.names import RigName
 from labfit.rig.settings import RigSettings
 from labfit.settings import as_typed
 from labfit.training.events import Finished, Result, Started
-from labfit.training.gain import choose_gain, hold_gain
 from labfit.training.plants.adapting import overridden
 from labfit.training.plants.budget import budget_of
 from labfit.training.plants.differences import delays_of
@@ -35,6 +34,7 @@ from labfit.training.recorder import recording, resuming
 from labfit.training.reservoir import tuned_reservoir
 from labfit.training.scores.baselines import judged, linear_baseline
 from labfit.training.scores.scoring import beside_twin
+from labfit.training.starts import best_start
 from labfit.training.trained import SAME_LOOP, Trained, result_of
 from labfit.training.trainer import Trainer, phases_of
 from labfit.training.tuning import prepared, tuned
@@ -164,15 +164,15 @@ def _carry_out(
                 f"{nodes:.2f} nodes. Resume it on that loop, or train anew on this one."
             )
         if resumed and resumed.state["step"]:
-            hold_gain(plant, resumed.model.fibre_gain)
+            plant.hold_gain(resumed.model.fibre_gain)
             trainer = Trainer(dataset, plant)
             trainer.restore(resumed.arrays, resumed.state)
         elif plant.recipe.training.optimiser == "ridge":
             trainer = Trainer(dataset, *tuned_reservoir(plant, dataset))
         else:
-            trainer = Trainer(dataset, plant, choose_gain(plant, dataset))
+            trainer = Trainer(dataset, plant, best_start(plant, dataset))
         plant = trainer.plant
-        trainer.run(phases_of(plant.recipe, bool(plant.bench), plant.batches(dataset.train)))
+        trainer.run(phases_of(plant.recipe, bool(plant.bench), plant.in_loop(dataset.train)))
         tested = trainer.test()
         linear = linear_baseline(dataset, plant.control)
     except (Stopped, RigError, KeyboardInterrupt):

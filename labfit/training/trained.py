@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,11 +24,11 @@ from labfit.recording.run import Run
 from labfit.rig.names import MODEL
 from labfit.settings import si
 from labfit.training.events import Metric, Result
-from labfit.training.gain import hold_gain
 from labfit.training.plants.differences import apart, delays_of, difference_between
 from labfit.training.plants.following import Follower
 from labfit.training.plants.plant import Plant, build
 from labfit.training.recipe import Recipe
+from labfit.training.scores.scoring import Follow
 from labfit.training.trainer import Trainer, group_of, phases_of
 from labfit_calibration.calibration import Calibration
 
@@ -45,7 +45,7 @@ ADJUSTABLE = {
 class Ready(NamedTuple):
     plant: Plant
     network: Network
-    follow: Follower | None = None
+    follow: Follow | None = None
 
 
 class Trained:
@@ -116,7 +116,9 @@ class Trained:
         self, plant: Plant, schema: Schema, calibration: File | None, data: File | None
     ) -> "Ready":
         """The network on a started plant. It is re-fitted if that is another loop."""
-        plant = plant.using(calibration)
+        own = self.calibration() if plant.bench and plant.name == self.run.header.rig else None
+        # Weights that were tuned round an imperfect twin need the rig to be read as it was then.
+        plant = plant.using(calibration or (own if own and not own.is_close else None))
         if not self.run.result:
             way = f"To finish it: {Remedy.RESUME.format(self.run.path)}"
             if not len(self.run.curve("validation")["step"]):
@@ -130,7 +132,7 @@ class Trained:
             )
         # Going without a calibration was chosen for the run's own rig alone.
         plant = plant.started(plant.name != self.run.header.rig and not self._chose_calibration)
-        hold_gain(plant, self.model.fibre_gain)
+        plant.hold_gain(self.model.fibre_gain)
         difference = difference_between(self.model, plant.model, self.recipe)
         calibrated = plant.rig and plant.rig.calibration
         if calibrated and self.run.header.rig_file and not self.run.calibration():
@@ -147,7 +149,8 @@ class Trained:
                 ) from None
 
         weights = self._refit(plant, dataset(), difference) if difference else self.weights
-        return Ready(plant, plant.build(schema, weights), Follower(plant, cache(dataset)))
+        follow = partial(Follower(plant, cache(dataset)), state=group_of(self.arrays, "optimiser"))
+        return Ready(plant, plant.build(schema, weights), follow)
 
     def _refit(self, plant: Plant, dataset: Dataset, difference: str) -> dict[str, Array]:
         cause = _other_loop(plant, difference)

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,13 @@ from labfit.training.learner import Learner, metric_of, outputs_of, score_of, un
 from labfit.training.optimisers import scheduled
 from labfit.training.plants.following import Follower, retrained
 from labfit.training.plants.plant import Plant
-from labfit.training.recipe import Recipe
+from labfit.training.recipe import InLoop, Recipe
 from labfit.training.replay import Replay
 from labfit.training.scores.scoring import Assessment, assess
 
 CHECKPOINT_SECONDS = 10
 SNAPSHOT_SECONDS = 0.2
-REFITS = 0.15, 0.4  # how far through the shots in the loop
+REFITS = 0.1, 0.2  # how far through the shots in the loop
 RETRAINING = 0.25, 0.2  # shares of the first training's steps, and of its learning rate
 LIKE_TWIN = 1.08  # times its loss
 NEEDLESS = "The rig does as well as its twin, so no shots are spent on training in the loop."
@@ -43,6 +44,7 @@ class Phase:
     batch: int
     rate: float
     validations: int
+    replays: int = 0
 
     @property
     def title(self) -> str:
@@ -51,18 +53,17 @@ class Phase:
         return "Training in the loop" if self.on_rig else "Training on the model"
 
 
-def phases_of(recipe: Recipe, on_rig: bool, batches: int | None = None) -> list[Phase]:
-    """With so many `batches` in the loop, if not the recipe's."""
-    host, loop = recipe.training, recipe.in_loop
+def phases_of(recipe: Recipe, on_rig: bool, loop: InLoop | None = None) -> list[Phase]:
+    """With these settings in the `loop`, if not the recipe's."""
+    host, loop = recipe.training, loop or recipe.in_loop
     stage: Stage = "pretraining" if on_rig else "training"
     steps = min(host.steps, RIDGE_STEPS) if host.optimiser == "ridge" else host.steps
     first = Phase(stage, False, steps, host.batch, host.rate, host.validations)
     if not on_rig:
         return [first]
     rate = loop.rate or host.rate / (20 if loop.pretrain else 1)
-    batches = loop.shots if batches is None else batches
-    second = Phase("training", True, batches, loop.batch, rate, loop.validations)
-    return [first] * loop.pretrain + [second] * bool(batches)
+    second = Phase("training", True, loop.shots, loop.batch, rate, loop.validations, loop.replays)
+    return [first] * loop.pretrain + [second] * bool(loop.shots)
 
 
 class Trainer:
@@ -151,12 +152,12 @@ class Trainer:
         recent: deque[tuple[Array, Array]] = deque(maxlen=min(every, 8))
         began = saved = shown = time.perf_counter()
         first, order, medium = self.step - start, None, self.plant.medium if phase.on_rig else None
-        replay = Replay(self.learner, self.recipe.in_loop.replays)
+        replay = Replay(phase.replays)
         emit(Progress(phase.title, first, phase.steps))
         for done in range(first, phase.steps):
             self.control.check()
             if medium:
-                self._keep_up(done, phase.steps)
+                self._keep_up(phase, done)
             epoch, place = divmod(done, len(train) // batch)
             if order is None or place == 0:
                 order = np.random.default_rng([self.recipe.seed, start, epoch, 2]).permutation(
@@ -164,10 +165,11 @@ class Trainer:
                 )
             chosen = order[place * batch : (place + 1) * batch]
             rate = phase.rate * scheduled(self.recipe.training, done, phase.steps)
-            targets = train.targets[chosen]
-            if replay.learner is not self.learner:  # the twin has changed
-                replay = Replay(self.learner, replay.steps)
-            loss, activations = replay.step(train.inputs[chosen], targets, rate, medium)
+            inputs, targets = train.inputs[chosen], train.targets[chosen]
+            if phase.replays and medium:
+                loss, activations = replay.step(self.learner, inputs, targets, rate, medium)
+            else:
+                loss, activations = self.learner.step(inputs, targets, rate, medium)
             self.step += 1
             losses.append(loss)
             recent.append((activations, targets))
@@ -189,7 +191,8 @@ class Trainer:
 
     def test(self) -> Assessment:
         schema, split = self.dataset.schema, self.dataset.test
-        return assess(self.plant, self.network, schema, split, "Testing", follow=self.follow)
+        follow = partial(self.follow, state=self.learner.optimiser.state)
+        return assess(self.plant, self.network, schema, split, "Testing", follow=follow)
 
     def on_twin(self, split: Split) -> Assessment:
         return assess(self.plant, self.network, self.dataset.schema, split, on_rig=False)
@@ -199,18 +202,14 @@ class Trainer:
         frugal = self.recipe.in_loop.frugal
         return frugal and loss <= LIKE_TWIN * self.on_twin(self.dataset.validation).loss
 
-    def _keep_up(self, done: int, steps: int) -> None:
-        """A shot gives one gradient step. A twin that is refitted on it gives thousands."""
-        rig, is_due = self.plant.rig, done in {round(share * steps) for share in REFITS}
-        state = self.learner.optimiser.state
-        if rig and self.recipe.in_loop.refit and is_due and rig.refit():
-            self.control.emit(Progress("Training on the refitted twin", done, steps))
-            self._adopt(
-                self.plant.build(self.dataset.schema, self.network.weights())
-                if self.recipe.in_loop.replays  # they are training on it already
-                else retrained(self.plant, self.dataset, self.network, *RETRAINING, state)
-            )
-        self._adopt(self.follow(self.network, state))
+    def _keep_up(self, phase: Phase, done: int) -> None:
+        """Refit the twin on the shots when that is due, and keep the weights suited to it."""
+        rig, state = self.plant.rig, self.learner.optimiser.state
+        if rig and done in {round(share * phase.steps) for share in REFITS} and rig.refit():
+            self.control.emit(Progress("Training on the refitted twin", done, phase.steps))
+            self._adopt(retrained(self.plant, self.dataset, self.network, *RETRAINING, state))
+        if not phase.replays:  # which follow the twin anyway
+            self._adopt(self.follow(self.network, state))
 
     def _adopt(self, network: Network) -> None:
         if network is not self.network:
@@ -230,7 +229,7 @@ class Trainer:
         """Returns the loss."""
         self.learner.optimiser.settle()
         split = self.dataset.validation
-        if phase.on_rig:
+        if phase.on_rig and not phase.replays:
             self._adopt(self.follow(self.network, self.learner.optimiser.state))
         loss, score, outputs, targets = assess(
             self.plant, self.network, self.dataset.schema, split, on_rig=phase.on_rig

@@ -8,6 +8,7 @@ import numpy as np
 
 from labfit.model.kernels.simd import WIDTH
 from labfit.model.parameters import changed
+from labfit.model.signals import Signals
 from labfit.rig.events import Shot
 from labfit.rig.frames import frame_samples
 from labfit.shots.locating import Response
@@ -33,8 +34,8 @@ class RecentShots:
         self._kept: deque[tuple[Take, Response]] = deque(maxlen=WIDTH)
         self._unknown = 0
 
-    def add(self, player: Player, shot: Shot) -> None:
-        """Straight after the player has played it."""
+    def add(self, player: Player, wanted: Signals, shot: Shot) -> None:
+        """Straight after the player has played it. A null's part in it is left out."""
         rig, transfer, trace, clock = (
             player.bench.settings,
             player.transfer,
@@ -54,10 +55,11 @@ class RecentShots:
         if last < max(first, 0):
             return
         first = int(np.random.default_rng(layout.code).integers(max(first, 0), last + 1))
+        played = player.played_through.waveforms(player.ports, wanted, layout, player.bench.bias)
         places = first + np.arange(length)
         swings = {
             name: record.volts.take(places, mode="wrap").astype(float) - rig.channels[name].rest
-            for name, record in player.played.items()
+            for name, record in played.items()
         }
         begin = max(
             int((shot.reading.latency + (first - 8) * clock.cell - trace.start) / trace.step), 0

@@ -37,7 +37,7 @@ def budget_of(
     disk = 40 * network.values.size + 16 * dataset.test.targets.size
     if not (loop and room):
         return Budget(0, 0, disk)
-    settings, recurrent = recipe.in_loop, recipe.network.recurrent
+    settings, recurrent = plant.in_loop(dataset.train), recipe.network.recurrent
 
     def cycles(split: Split) -> int:
         return split.inputs.shape[1] if recurrent else recipe.network.cycles
@@ -56,9 +56,9 @@ def budget_of(
             raise SettingError({"network": problem})
         return shot_samples(clock, periodic, min(batch, len(split)), plant.model)
 
-    validations = min(settings.validations + settings.pretrain, plant.batches(dataset.train))
+    validations = min(settings.validations + settings.pretrain, settings.shots)
     batches = [
-        (dataset.train, plant.batches(dataset.train)),
+        (dataset.train, settings.shots),
         (dataset.validation, validations * math.ceil(len(dataset.validation) / settings.batch)),
         (dataset.test, math.ceil(len(dataset.test) / settings.batch)),
     ]

@@ -10,9 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from labfit.data.dataset import Dataset
 from labfit.events import Notice
 from labfit.network.chain import Network
+from labfit.network.layers import Pass
+from labfit.network.losses import softmax
 from labfit.shots.sampling import wrapped
 from labfit.training.learner import Learner
 from labfit.training.optimisers import scheduled
@@ -25,9 +29,18 @@ SHARE, RATE = 0.05, 0.1  # of the first training's steps, and of its learning ra
 
 
 def retrained(
-    plant: Plant, dataset: Dataset, network: Network, share: float, rate: float, state: State
+    plant: Plant,
+    dataset: Dataset,
+    network: Network,
+    share: float,
+    rate: float,
+    state: State,
+    teacher: Network | None = None,
 ) -> Network:
-    """Trained on from its weights and its optimiser's `state`, on the twin as it is now."""
+    """Trained on from its weights and its optimiser's `state`, on the twin as it is now.
+
+    With a `teacher`, it learns that network's outputs in place of the targets.
+    """
     settings, train = plant.recipe.training, dataset.train
     new = plant.build(dataset.schema, network.weights())
     learner = Learner(new, settings, dataset.schema, plant.recipe.seed)
@@ -38,15 +51,21 @@ def retrained(
         plant.control.check()
         chosen = learner.rng.integers(len(train), size=min(settings.batch, len(train)))
         now = rate * settings.rate * scheduled(settings, done, steps)
-        learner.step(train.inputs[chosen], train.targets[chosen], now)
+        inputs, targets = train.inputs[chosen], train.targets[chosen]
+        if teacher:
+            taught = teacher.forward(inputs, Pass(targets.shape[1]))
+            taught = softmax(taught) if dataset.schema.task == "classification" else taught
+            targets = np.where(np.isnan(targets), targets, taught.T)
+        learner.step(inputs, targets, now)
     learner.optimiser.settle()
     return new
 
 
-@dataclass(frozen=True)
+@dataclass
 class Follower:
     plant: Plant
     dataset: Callable[[], Dataset]  # read only if it is needed
+    teacher: Network | None = None
 
     def __call__(self, network: Network, state: State = None) -> Network:
         assert network.loop
@@ -58,4 +77,7 @@ class Follower:
         else:
             return network
         self.plant.control.emit(Notice(f"{text}, so the weights follow it."))
-        return retrained(self.plant, self.dataset(), network, SHARE, RATE, state)
+        # What was learnt in the loop is what makes its outputs on the twin differ from the targets.
+        if self.plant.recipe.in_loop.replays:
+            self.teacher = self.teacher or network
+        return retrained(self.plant, self.dataset(), network, SHARE, RATE, state, self.teacher)

@@ -22,17 +22,19 @@ from labfit.rig.bench import Bench
 from labfit.rig.connect import Rig, connect
 from labfit.rig.names import MODEL
 from labfit.rig.settings import Nominal, RigSettings
+from labfit.settings import si
 from labfit.shots.host import HostLoop, hosted
 from labfit.shots.ports import Ports
 from labfit.shots.transfer import Transfer, nominal_model
 from labfit.training.plants.adapting import cells_on
 from labfit.training.plants.clock import in_words, planned
-from labfit.training.recipe import Recipe
+from labfit.training.recipe import InLoop, Recipe
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
 from labfit_calibration.store import obtain
 from labfit_calibration.tracking import TrackedRig
 
+FEWEST_BATCHES = 4
 PHASE_NOISE = 0.02  # radians: the drift between two shots, and some to spare
 UNHELD_PHASE_NOISE = 0.05  # for a rig whose operating point nothing holds
 
@@ -118,8 +120,21 @@ class Plant:
         recipe = self.recipe
         if calibration and calibration.feedback == "fixed":  # its fibre is only now known
             recipe = _adapted(recipe, calibration.nominal, self.control, keep_nodes=True)
-        rig = TrackedRig(self.bench, calibration, settings.track_drift)
+        rig = TrackedRig(self.bench, calibration, settings.track_drift, settings.refit)
         return replace(self, recipe=recipe, rig=rig)
+
+    def at_a_desk(self, gain: float = 0) -> Self:
+        """A silent plant for trials on the twin, perhaps with another gain of its fibres."""
+        twin = self.rig.model if self.rig else self.twin
+        twin = twin.at_gain(gain) if twin and gain else twin
+        control = Control([lambda _: self.control.check()])
+        return replace(self, control=control, twin=twin, rig=None, bench=None)
+
+    def hold_gain(self, gain: float) -> None:
+        """Of fixed fibres, as nearly as a laser controller can."""
+        if (rig := self.rig) and rig.hold_gain(gain) and rig.bench.laser:
+            current, gain = si(rig.bench.laser, "A", 3), rig.model.fibre_gain
+            self.control.emit(Notice(f"The laser is at {current}, for a loop gain of {gain:.2f}."))
 
     @property
     def simulated(self) -> bool:
@@ -155,11 +170,16 @@ class Plant:
     def shots(self) -> Counter[str]:
         return Counter(self.rig.shots if self.rig else {})
 
-    def batches(self, train: Split) -> int:
-        """To train on in the loop. Where the host closes it, each takes a shot for every cycle."""
+    def in_loop(self, train: Split) -> InLoop:
+        """Where the host closes the loop, a batch takes a shot a cycle however small it is."""
         network, loop = self.recipe.network, self.recipe.in_loop
+        if not (self.digital and loop.frugal and loop.pretrain and loop.shots):
+            return loop
         cycles = train.inputs.shape[1] if network.recurrent else network.cycles
-        return loop.shots // (cycles if self.digital and loop.frugal and loop.pretrain else 1)
+        shots = max(loop.shots // cycles, min(loop.shots, FEWEST_BATCHES))
+        fuller = loop.shots // shots if loop.replays else 1
+        more = {"batch": loop.batch * min(fuller, 12), "replays": loop.replays * fuller}
+        return loop.model_copy(update={"shots": shots, **more})
 
     def build(self, schema: Schema, weights: Mapping[str, Array] | None = None) -> Network:
         network = build(self.recipe, schema, self.model, self.cells)
