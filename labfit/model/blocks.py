@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -121,17 +121,24 @@ class Curve:
         """A row for each piece of the spline: where it starts, then its four coefficients."""
         if not self.knots:
             return np.empty((0, 5))
-        from scipy.interpolate import CubicSpline
+        coefficients = _splines(self.knots)[0] @ self.bends
+        return np.column_stack([(self.knots[0], *self.knots), coefficients])
 
-        spline = CubicSpline(self.knots, self.bends, bc_type="natural")
-        first, last = ([end, 0, 0, spline(end, 1), spline(end)] for end in spline.x[[0, -1]])
-        return np.vstack([first, np.column_stack([spline.x[:-1], spline.c.T]), last])
-
-    @cached_property
+    @property
     def guide(self) -> NDArray[np.intp]:
         """For even stretches between the outer knots, the piece that each starts in."""
-        knots = self.knots or (0.0,)
-        return np.searchsorted(knots, np.linspace(knots[0], knots[-1], 1024, False))
+        return _splines(self.knots)[1] if self.knots else np.empty(0, np.intp)
+
+
+@lru_cache(maxsize=16)
+def _splines(knots: tuple[float, ...]) -> tuple[Array, NDArray[np.intp]]:
+    """The pieces' coefficients for a bend at each knot, and the guide. A fit keeps its knots."""
+    from scipy.interpolate import CubicSpline
+
+    spline, flat = CubicSpline(knots, np.eye(len(knots)), bc_type="natural"), np.zeros(len(knots))
+    first, last = ([[flat, flat, spline(end, 1), spline(end)]] for end in spline.x[[0, -1]])
+    guide = np.searchsorted(knots, np.linspace(knots[0], knots[-1], 1024, endpoint=False))
+    return np.concatenate([first, spline.c.swapaxes(0, 1), last]), guide
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The recordings as a least-squares problem, with a part of them held out to judge each fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +11,6 @@ from scipy.ndimage import maximum_filter1d
 from scipy.signal import correlate
 from scipy.signal.windows import tukey
 
-from labfit.events import Control
 from labfit.model.signals import Array
 from labfit_calibration.fitting.least_squares import Fit, Problem, fit
 from labfit_calibration.recordings.chain import Chain, Stage
@@ -28,7 +27,7 @@ LONG_STRETCHES, STRETCHES = 60, 400
 class Evidence:
     recordings: Sequence[Recording]  # scaled, with the most telling first
     settling: float  # seconds at the start of each that depend on what came before it
-    control: Control
+    carry_on: Callable[[], None]  # before each fit: shows progress, and raises if told to stop
     holds_out: bool = True
     front: Stage | None = None  # what drives the curve, once that is known
 
@@ -118,7 +117,7 @@ class Evidence:
 
     def refit(self, start: Chain, steps: int, only: tuple[str, ...] = ("",)) -> Fit[Chain]:
         """`only` has the beginnings of the names that may move."""
-        self.control.check()
+        self.carry_on()
         drives = [each.drive(start.model) for each in self.recordings]
         pieces = [len(drive.pieces) - drive.lead for drive in drives]
         starts = np.cumsum([0, *(drive.pieces[drive.lead :].size for drive in drives)])

@@ -22,6 +22,7 @@ from labfit_calibration.recordings.linear import (
 from labfit_calibration.recordings.recording import Recording, is_step, is_sweep
 
 SEARCH_SAMPLES, FIT_SAMPLES = 32_000, 500_000
+STAGES = 5
 
 
 def find_chain(
@@ -32,12 +33,13 @@ def find_chain(
     def evidence_of(samples: int, settling: float) -> Evidence:
         share = samples / sum(map(len, recordings))
         parts = [each.liveliest(max(int(share * len(each)), 2000)) for each in recordings]
-        return Evidence(parts, settling, control)
+        return Evidence(parts, settling, carry_on)
 
-    def done(stages: int) -> None:
-        control.emit(Progress("Finding the blocks", stages, 5))
+    def carry_on() -> None:
+        control.check()
+        control.emit(Progress("Finding the blocks", done, STAGES))
 
-    done(0)
+    done = 0
     evidence = evidence_of(SEARCH_SAMPLES, math.inf)
     duration = len(evidence.recordings[0]) * evidence.step
     evidence = replace(evidence, settling=duration / 20)
@@ -46,11 +48,11 @@ def find_chain(
     _check_direction(evidence, linear)
     evidence = replace(evidence, settling=_memory(evidence, linear.model))
     best = linear = moves.grown(evidence, evidence.refit(linear.model, 10))
-    done(1)
+    done = 1
     # After a single step, any curve could stand in for the filter's shape.
     if best.judged > EXACT and not all(is_step(each.input) for each in recordings):
         curved = with_curve(evidence, fits)
-        done(2)
+        done = 2
         if curved.judged < (1 - evidence.gain) * linear.judged:
             best = moves.grown(evidence, curved)
         # Along a sweep, a filter could stand in for the curve. That is not what was meant.
@@ -58,9 +60,9 @@ def find_chain(
             static = moves.grown(evidence, static_curve(evidence))
             if len(linear.model.free) > 2 and static.judged < 1.2 * best.judged:
                 best = static
-    done(3)
+    done = 3
     best = moves.pruned(evidence, best)
-    done(4)
+    done = 4
     evidence = replace(
         evidence_of(FIT_SAMPLES, _memory(evidence, best.model)), front=best.model.front
     )
@@ -70,7 +72,7 @@ def find_chain(
             "The output does not follow the input in any way that LabFit can model. Check that "
             "the first channel is the system's input, and the second its output."
         )
-    done(5)
+    done = STAGES
     return best, evidence.refit(linear.model, 3), evidence
 
 
