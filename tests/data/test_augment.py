@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labfit.data.augment import distort, nudge, patch
+from labfit.data.augment import blend, distort, nudge, patch, warp
 
 SHAPE = (21, 31)
 DOWN, ACROSS = (np.indices(SHAPE).reshape(2, -1) - [[10], [15]]).astype(np.float32)
@@ -50,3 +50,18 @@ def test_a_patch_brings_its_area_of_the_other_target():
     assert shares[:, 0] == pytest.approx(np.c_[1 - mixed.mean(1), mixed.mean(1)], abs=1e-6)
     assert np.mean(mixed.mean(1) != labels) == pytest.approx(0.3, abs=0.03)
     assert np.array_equal(images.mean(1), labels)
+
+
+def test_a_warp_moves_each_signal_by_its_reach():
+    ramp = np.linspace(0, 1, 301, dtype=np.float32)
+    shifts = warp(np.tile(ramp, (2000, 1)), np.random.default_rng(0), 0.05) - ramp
+    assert shifts[:, [100, 200]].std(axis=0) == pytest.approx(0.05, rel=0.05)
+
+
+def test_a_blend_keeps_a_linear_relation_and_weakens_any_other():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((5000, 1, 1), np.float32)
+    mixed, y = blend(x, np.concatenate([2 * x, x**2 - 1], axis=2), rng, 1)
+    assert y[..., :1] == pytest.approx(2 * mixed, abs=1e-5)
+    assert mixed.std() == pytest.approx(1, abs=0.05)
+    assert abs(np.corrcoef(mixed.ravel() ** 2, y[..., 1].ravel())[0, 1]) < 0.1

@@ -71,7 +71,7 @@ def test_a_run_without_stored_baselines_is_given_them(tmp_path):
     run = copy(Path(__file__).parents[1] / "fixtures/version-1/run.h5", tmp_path)
     assert str(labfit.resume(run)).startswith("Test accuracy")
     assert labfit.evaluate(run, "model").baselines["linear"] > 0.9
-    labfit.write_report(run, tmp_path / "report.pdf")
+    labfit.write_report(run, tmp_path / "report.pdf", baselines=True)
     assert "Linear model" in PdfReader(tmp_path / "report.pdf").pages[0].extract_text()
 
 
