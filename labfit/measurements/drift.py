@@ -55,7 +55,9 @@ class Monitor:
         shot = sweep(self.probe, cells=4000, rest=rest)
         now = self._modulator.tracked(shot)[0]
         self._phase += wrapped(now.phase - self._phase)
-        return Reading(self._phase, now.amplitude, float(shot.take.seen()[-rest // 2 :].std()))
+        # A fixed loop need not come to rest, so its noise is what the fit leaves.
+        noise = now.misfit if now.fibres else float(shot.take.seen()[-rest // 2 :].std())
+        return Reading(self._phase, now.amplitude, noise)
 
 
 def allan(values: Array) -> tuple[Array, Array]:

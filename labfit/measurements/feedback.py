@@ -132,9 +132,12 @@ def measure_arm(probe: Probe, modulator: Modulator, number: int, end: float) -> 
 
     def gain_at(volts: float, guess: Callable[..., Modulator]) -> tuple[Modulator, float]:
         # Slower levels, since the loop's filter may lie between the weights and the modulator.
-        shot = sweep(probe, arms={name: volts}, slower=2)
+        shot = sweep(probe, arms={name: volts}, slower=3)
         found = guess(shot).fitted(shot, only_fibres=True)
-        return found, found.fibres[0].gain * found.amplitude
+        exact = found
+        if found.misfit > 1.3 * modulator.misfit:
+            exact = found.with_filtered_fibre(shot).with_filtered_fibre(shot)
+        return found, exact.fibres[0].gain * exact.amplitude
 
     trials = np.array([-1, -0.5, 0.5, 1])
     first, gain = gain_at(null + step, lambda s: with_fibre(probe, s, modulator, delay, trials))

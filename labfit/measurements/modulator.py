@@ -25,6 +25,7 @@ GLIDE = 12  # cells from one random level to the next
 EARLY, LATE = 12, 28  # the filter's taps before and after its peak
 TAILS = np.array([12, 40, 130, 400])  # time constants of what lies beyond those taps
 PASSBAND = 0.04  # cycles a cell: half the loop's corner
+FIBRE_TAPS = (-6, -4, -2, 2, 4, 6, 8, 10, 12, 14, 16)  # cells after a fibre's lag
 SWING = 1.25  # half-wave voltages each way
 
 
@@ -41,6 +42,7 @@ class Fibre(NamedTuple):
     gain: float  # radians for a volt at the detector
     lag: float
     blur: float  # the weight of the second difference, which stands for a mild low-pass
+    taps: tuple[float, ...] = ()  # at `FIBRE_TAPS`, for a filter that is not mild
 
 
 def width(probe: Probe) -> int:
@@ -131,8 +133,15 @@ class Modulator:
     def drive(self, shot: Sweep) -> Array:
         """Radians, before the driver saturates."""
         total, cells = self.slope * _blurred(shot.J, self.blur), np.arange(len(shot.J))
-        for gain, lag, blur in self.fibres:
-            total += gain * np.interp(cells - lag, cells, _blurred(shot.seen - self.middle, blur))
+        for gain, lag, blur, taps in self.fibres:
+            fed = _blurred(shot.seen - self.middle, blur)
+            if taps:  # none of which changes the gain for a constant
+                fed = _blurred(fed, 0.25)
+                fed = fed + sum(
+                    tap * (np.roll(fed, late) - fed)
+                    for tap, late in zip(taps, FIBRE_TAPS, strict=True)
+                )
+            total += gain * np.interp(cells - lag, cells, fed)
         half = self.droop / 2
         return np.asarray(lfilter([1, -1], [1 + half, half - 1], total))
 
@@ -164,7 +173,9 @@ class Modulator:
 
         def model(p: Sequence[float]) -> Modulator:
             slope, squeeze, droop, blur = fixed if only_fibres else p[-4:]
-            fibres = tuple(Fibre(*p[1 + 3 * k : 4 + 3 * k]) for k in range(len(self.fibres)))
+            fibres = tuple(
+                Fibre(p[k], p[k + 1], p[k + 2]) for k in range(1, 3 * len(self.fibres), 3)
+            )
             droop *= bool(self.droop)  # a driver that was found DC-coupled stays so
             return Modulator(slope, p[0], squeeze, droop, blur, fibres, self.middle)
 
@@ -176,7 +187,7 @@ class Modulator:
 
         free = (-np.inf, np.inf)
         rows = [(self.phase, 0.1, *free)]  # each value, its scale and its bounds
-        for gain, lag, blur in self.fibres:
+        for gain, lag, blur, _ in self.fibres:
             rows += [(gain, 0.1 / seen.std(), *free), (lag, 1, *free), (blur, 1, *free)]
         if not only_fibres:
             rows += [
@@ -189,6 +200,20 @@ class Modulator:
         options = {"x_scale": scale, "ftol": 1e-4, "max_nfev": 25, "method": "dogbox"}
         best = least_squares(residual, start, bounds=(low, high), **options).x
         return model(best.tolist())._with_filter(shot)
+
+    def with_filtered_fibre(self, shot: Sweep) -> Self:
+        """Fit the only fibre again, with a filter of any shape between it and the modulator."""
+
+        def model(p: Array) -> Self:
+            fibre = Fibre(p[1], self.fibres[0].lag, 0, tuple(p[2:]))
+            return replace(self, phase=p[0], fibres=(fibre,))
+
+        def residual(p: Array) -> Array:
+            light = _basis(np.sin(model(p).angle(shot)), shot.body)
+            return np.asarray(shot.seen[shot.body] - self.middle - light[:, :-1] @ self.filter)
+
+        start = [self.phase, self.fibres[0].gain, *np.zeros(len(FIBRE_TAPS))]
+        return model(least_squares(residual, start, ftol=1e-3, max_nfev=15).x)._with_filter(shot)
 
     def gains(self, cycles: Array) -> Array:
         """The magnitude of the response to small signals at quadrature, in volts a volt."""

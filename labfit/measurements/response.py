@@ -187,7 +187,7 @@ def _opened(gain: Complex, modulator: Modulator, cycles: Array, cell: int) -> Co
     """The response without the fibres, whose delay and gain are trimmed to leave no ripple."""
 
     def without(trim: tuple[float, float]) -> Complex:
-        late = (g * np.exp(-2j * np.pi * cycles * cell * (lag + trim[0])) for g, lag, _ in fibres)
+        late = (f.gain * np.exp(-2j * np.pi * cycles * cell * (f.lag + trim[0])) for f in fibres)
         return np.asarray(gain / (1 + trim[1] * gain * sum(late) / modulator.slope))
 
     def ripple(each: Complex) -> float:

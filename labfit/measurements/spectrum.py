@@ -16,6 +16,7 @@ from labfit.model.signals import Array
 from labfit.settings import Settings
 
 NO_LIGHT = "The detector does not answer J, so this is its noise with no light."
+OSCILLATES = "The loop does not keep still, so this is more its oscillation than its noise."
 NO_CONTROLLER = "LabFit cannot dim this laser. For the dark noise, block the light and repeat."
 
 
@@ -56,14 +57,18 @@ def spectrum(probe: Probe, settings: SpectrumSettings) -> Iterator[Findings]:
             f"{prefix}density": Value(np.sqrt(power), "V/√Hz"),
         }
 
+    rest = np.zeros(probe.room)
+    if probe.rig.loop.feedback == "fixed":  # or the markers would leave it latched in pieces
+        rest[: settling // 2] = probe.reach(probe.v_pi / 3)[1]
     for number in range(settings.shots):
-        take = probe.play(np.zeros(probe.room), dark=bool(name))
+        take = probe.play(rest, dark=bool(name))
         frequency, power = density(take.raw(settling, probe.room - settling), take.trace.step)
         densities.append(power)
         values = {"frequency": Value(frequency, "Hz")}
         values |= figures(name, frequency, np.mean(densities, axis=0))
         probe.bench.control.emit(Progress("Recording noise", number + 1, settings.shots))
-        yield Findings(values, remarks)
+        restless = (OSCILLATES,) * (values[f"{name}noise"].value > 0.2 * amplitude)
+        yield Findings(values, remarks + restless)
     if settings.dark and not remarks:
         power = np.interp(frequency, *density(*in_the_dark(probe, probe.room)))
-        yield Findings(values | figures("dark_", frequency, power))
+        yield Findings(values | figures("dark_", frequency, power), restless)

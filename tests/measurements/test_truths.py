@@ -13,6 +13,7 @@ from labfit.measurements.capacity import estimate
 from labfit.measurements.drift import allan
 
 HARD = "sim:lab:3:drive=0.5,filter=bessel,order=3,after_weights=true,ac_coupling=30kHz,bias=false"
+RINGING = "sim:lab:27:after_weights=true,filter=butterworth"
 LATCHED = "sim:fixed:4"
 
 
@@ -21,7 +22,7 @@ LATCHED = "sim:fixed:4"
     [
         *(("response", rig, 0.5) for rig in (HARD, LATCHED)),  # decibels
         *(("curve", rig, 1) for rig in (HARD, LATCHED)),  # percent
-        *(("bifurcation", rig, 3) for rig in ("sim:lab:8", "sim:host:2")),
+        *(("bifurcation", rig, 3) for rig in (RINGING, "sim:host:2")),
     ],
 )
 def test_on_a_simulated_bench(kind, rig, most):
@@ -68,6 +69,13 @@ def test_the_spectrum_of_white_noise(script_rig):
     assert np.median(made["density"]) == pytest.approx(density, rel=0.02)
     snr = 20 * np.log10(0.99 / np.sqrt(2) / (density * np.sqrt(20e6)))
     assert made["snr"] == pytest.approx(snr, abs=0.2)
+
+
+def test_a_latch_is_not_taken_for_noise():
+    rig = "sim:fixed:12"
+    made, unit, _ = measured("spectrum", rig, shots=1)
+    assert made["noise"] < 2 * unit.noise
+    assert measured("drift", rig, duration=0)[0]["mean_noise"] < 2 * unit.noise
 
 
 def test_a_fixed_loop_oscillates_from_the_current_that_theory_gives():
