@@ -1,5 +1,6 @@
 """Training runs through the real drivers, while instruments fail and people meddle at random."""
 
+import faulthandler
 import multiprocessing
 import os
 import random
@@ -82,7 +83,8 @@ def holding_ctrl_c(
             if heard.is_set():
                 heard.clear()
                 last = time.monotonic()
-            elif time.monotonic() - last > SILENCE:
+            elif time.monotonic() - last > SILENCE and not tally["hangs"]:
+                faulthandler.dump_traceback(sys.__stderr__)
                 tally["hangs"] = 1
                 due.set()
             if due.is_set():
