@@ -30,6 +30,7 @@ def main(shots: int = 200, repeats: int = 5, gigabytes: float = 5) -> dict:
     return {
         "overhead": statistics.median(ratios),
         "overheads": [round(ratio, 3) for ratio in ratios],
+        "cpu_overhead": statistics.median(new["cpu"] / bare["cpu"] - 1 for bare, new in pairs),
         "ms_a_shot": statistics.median(1e3 * bare["seconds"] / shots for bare, _ in pairs),
         "megabytes_a_shot": long["bytes"] / (10 * shots) / 1e6,
         "time_for_ten_times_the_shots": long["loop"] / short["loop"],
@@ -49,11 +50,13 @@ def _run(path, shots):
             memory[0] = max(memory[0], process.memory_info().rss)
 
     began, changes = time.perf_counter(), {"in_loop.shots": shots, "in_loop.pretrain": False}
+    cpu = time.process_time()
     labfit.train("digits", RIG, out=path or False, changes=changes, control=Control([watch]))
     seconds, size = time.perf_counter() - began, path.stat().st_size if path else 0
+    cpu, loop = time.process_time() - cpu, times[-1] - times[0]
     if path:
         path.unlink()
-    return {"seconds": seconds, "loop": times[-1] - times[0], "memory": memory[0], "bytes": size}
+    return {"seconds": seconds, "cpu": cpu, "loop": loop, "memory": memory[0], "bytes": size}
 
 
 def _alone(function, *arguments):

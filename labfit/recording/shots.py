@@ -19,7 +19,7 @@ STORED: dict[str, dict[str, str]] = {
     "layout_": dict.fromkeys(("guard", "tail", "probes", "code", "start", "stretch", "hold"), "i8"),
     "trace_": {**dict.fromkeys(("gain", "offset", "start", "step"), "f8"), "clipped": "?"},
 }
-# The columns that version 2 added, with the value that every shot of version 1 had.
+# What version 2 added, with the value that every shot of version 1 had.
 ADDED = {
     "layout_peak": 2.4, "layout_shared": False, "layout_trip": 0, "layout_rest": 0.0,
     "layout_fed": 0.0,
@@ -30,13 +30,13 @@ def create_shots(group: h5py.Group, code_type: DTypeLike) -> None:
     index = {"time": "f8", "step": "i8", "purpose": "S16", "calibration": "i8", "kept": "?"}
     index["periodic"] = "?"
     index |= {p + name: kind for p, part in STORED.items() if p for name, kind in part.items()}
-    columns = STORED[""] | {name: np.array(value).dtype.str for name, value in ADDED.items()}
+    index |= {name: np.array(value).dtype.str for name, value in ADDED.items()}
     pools = {"J": ("f4", 3), "b": ("f4", 2), "M": ("f4", 3), "delays": ("f8", 1)}
-    create_table(group, columns, index, {"codes": (code_type, 1), **pools}, "codes")
+    create_table(group, STORED[""], index, {"codes": (code_type, 1), **pools}, "codes")
 
 
 def add_columns(group: h5py.Group) -> None:
-    """Bring a table of version 1 up to date, so that it can take today's shots."""
+    """Let a table of version 1 take today's shots. Its `index` cannot gain fields."""
     for name, value in ADDED.items():
         if name not in group:
             values = np.full(len(group["index"]), value)

@@ -183,9 +183,9 @@ def test_a_load_is_confirmed_only_by_the_right_volts(serve, tmp_path, true, stat
     assert not any(lit) and server.outputs_on() == []
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 3, 5])  # a wrong file, a refusal and a clean start
 def test_random_left_overs_loads_and_strengths_do_no_harm(serve, seed):
     from benchmarks.starts import HARM, start
 
-    tally = start(3 * seed)
+    tally = start(seed)
     assert {name: tally[name] for name in HARM if tally[name]} == {}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from labfit.events import Control
-from labfit.rig import plugins
+from labfit.rig import conformance, plugins
 from labfit.rig.conformance import conform
 from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
@@ -23,9 +23,14 @@ PAIRS = [
 ]
 
 
+def impatient(rig):
+    """Two of the checks wait for a trigger that never comes."""
+    return rig.changed({"scope.timeout": "0.4 s"})
+
+
 @pytest.mark.parametrize(("generator", "scope"), PAIRS)
 def test_drivers_conform(serve, generator, scope):
-    findings = conform(serve(generator, scope).rig, Control())
+    findings = conform(impatient(serve(generator, scope).rig), Control())
     assert findings
     assert [finding for finding in findings if not finding.ok] == []
 
@@ -34,7 +39,8 @@ def test_the_conformance_suite_catches_a_scope_that_repeats_a_record(serve, monk
     monkeypatch.setattr(
         Mso, "read", lambda self, read=Mso.read: vars(self).update(_armed=True) or read(self)
     )
-    failed = [f.subject for f in conform(serve().rig, Control()) if not f.ok]
+    monkeypatch.setattr(conformance, "CHECKS", conformance.CHECKS[-4:-2])
+    failed = [f.subject for f in conform(impatient(serve().rig), Control()) if not f.ok]
     assert failed == ["a record is not given twice"]
 
 

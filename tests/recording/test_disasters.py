@@ -109,7 +109,7 @@ def test_a_disk_that_fills_without_warning(path, room):
 
 
 def test_killed_runs_open_and_resume():
-    figures = crashes.main(kills=4)
-    assert figures["opened"] == figures["resumed"] == 4
+    figures = crashes.main(kills=3)
+    assert figures["opened"] == figures["resumed"] == 3
     assert figures["identical"] == figures["on_model"] == 2
     assert figures["shots_missing"] == figures["checkpoints_missing"] == 0

@@ -13,10 +13,14 @@ import pytest
 from labfit.cli.main import main
 from labfit.errors import LabFitError, Stopped
 from labfit.events import Control, Notice
+from labfit.model.signals import Clock, Signals
+from labfit.model.solver import respond
 from labfit.rig.connect import connect, switch_off
 from labfit.rig.errors import LimitError, RigError
 from labfit.rig.limits import Waveform
 from labfit.rig.settings import Nominal, RigSettings
+from labfit_calibration.calibrating import calibrate
+from labfit_calibration.tracking import TrackedRig
 from labfit_sim.serve import Server
 
 RIG = """
@@ -142,7 +146,8 @@ DEAF = "signal.signal(signal.SIGINT, signal.SIG_IGN); note('deaf'); "
 
 
 @pytest.mark.parametrize("hang", ["time.sleep(600)", "sum(range(10**14))"])
-def test_a_stop_turns_off_a_script_that_cannot_be_interrupted(rig, hang):
+def test_a_stop_turns_off_a_script_that_cannot_be_interrupted(rig, hang, monkeypatch):
+    monkeypatch.setattr("labfit.rig.script.process.LAST_WORDS", 0.3)
     path, control = rig(DEAF + hang, timeout=600), Control()
     stopper = threading.Thread(target=lambda: (until(lambda: "deaf" in log(path)), control.stop()))
     stopper.start()
@@ -155,8 +160,12 @@ def test_a_stop_turns_off_a_script_that_cannot_be_interrupted(rig, hang):
 @pytest.mark.parametrize("shoot", ["note('deaf'); time.sleep(600)", DEAF + "time.sleep(600)"])
 def test_off_is_called_even_if_labfit_is_killed(rig, shoot):
     path = rig(shoot, timeout=600)
-    program = "import sys, runpy; runpy.run_path(sys.argv[1])['play'](sys.argv[2])"
-    with subprocess.Popen([sys.executable, "-c", program, __file__, path]) as labfit:
+    program = (
+        "import sys, pathlib; from labfit.rig.script.process import Process;"
+        "script = Process(pathlib.Path(sys.argv[1]));"
+        "script.call('load', 600); script.call('shoot', 600, {}, 1e6)"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, path.with_name("bench.py")]) as labfit:
         try:
             until(lambda: "deaf" in log(path))
         finally:
@@ -243,6 +252,37 @@ def test_rig_new_replaces_no_script(tmp_path):
     with pytest.raises(SystemExit, match="1"):
         main(["rig", "new", str(tmp_path / "my.toml"), "--script"])
     assert [file.read_text() for file in tmp_path.glob("my.*")] == ["mine"]
+
+
+BENCH = """from scipy.signal import lfilter
+    rng, fine, J = np.random.default_rng(shots()), 8 * sample_rate, volts["J"]
+    J = {play}
+    x = lfilter([1 / 64], [1, -63 / 64], np.sin(np.pi * J.repeat(8) / 2.1 + 0.4))
+    x = np.interp(np.arange(0, len(x), fine / {rate}), np.arange(len(x)), x)
+    x += rng.normal(0, 0.005, len(x))
+    return {record}, {rate}
+"""
+ANYWHERE = "np.pad(J, rng.integers(200, 40_000, 2))"
+
+
+@pytest.mark.parametrize(
+    ("play", "record", "rate"),
+    [
+        (ANYWHERE, "(3 - 0.02 * x).tolist()", 12.5e6),
+        ("np.roll(np.tile(J, 2), rng.integers(len(J)))", "(2e4 * x).astype('i2')", 250e6),
+    ],
+)
+def test_a_shot_is_found_in_any_record_and_split_to_fit_the_memory(rig, play, record, rate):
+    path = rig(BENCH.format(play=play, record=record, rate=rate))
+    path.write_text(path.read_text().replace("4096", "4500"))  # less than a usual calibration
+    with connect(path, Nominal(), Control()) as bench:
+        tracked = TrackedRig(bench, calibrate(bench))
+        J = np.random.default_rng(0).uniform(-2, 2, (50, 1, 20))
+        signals = Signals(Clock(25e-9, 400, 1), (), J, np.zeros((0, 1)), np.zeros((0, 0, 1)))
+        x = tracked.measure(signals)
+    assert tracked.calibration.transfer.v_pi == pytest.approx(2.1, rel=0.01)
+    assert np.std(x - respond(tracked.model, signals)) < 0.02
+    assert tracked.shots["training"] > 2 and log(path)[-1] == "off"
 
 
 def test_the_manuals_pyvisa_example_drives_the_emulators(rig):
