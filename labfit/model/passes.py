@@ -9,7 +9,7 @@ import numpy as np
 
 from labfit.model.discrete import bank, work_for
 from labfit.model.kernels import adjoint, first_order, general
-from labfit.model.kernels.feedback import BLOCK_CELLS, arms_of
+from labfit.model.kernels.feedback import arms_of, block_steps
 from labfit.model.kernels.filters import BLOCK, Bank, filter_rows
 from labfit.model.kernels.neuron import KINDS
 from labfit.model.kernels.simd import WIDTH, aligned
@@ -33,7 +33,7 @@ def _schedule(
     plain, table, fractions = arms_of(shifts, clock.cells, 1 if fine else hold, dtype)
     return first_order.Schedule(
         hold=hold,
-        block=max(BLOCK_CELLS // hold, 1) if fine else 1,
+        block=block_steps(hold, fine),
         fine=fine,
         kind=KINDS[model.nonlinearity],
         x0=float(model.x0),

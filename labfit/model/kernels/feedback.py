@@ -1,7 +1,8 @@
 """Σ_d M_d(t) · x(t − τ_d) and its transpose, for one tile and one cycle.
 
 `x` and `sources` start with a spare row, before those of the earlier cycle. With many delays,
-memory is the limit, so arms that cover a whole block share one pass over it.
+memory is the limit, so arms that cover a whole block share one pass over it, and a block is long
+enough that the next arms find most of their x in the first-level cache.
 """
 
 from typing import Any
@@ -13,7 +14,11 @@ from labfit.model.kernels.threads import compiled
 from labfit.model.signals import Array
 
 Arms = tuple[int, Any, Array]
-BLOCK_CELLS = 64  # that are worked on together, and then stay in the first-level cache
+
+
+def block_steps(hold: int, fine: bool) -> int:
+    """How many steps are worked on together."""
+    return max(64 // hold, 1) if fine else max(min(192 // hold, 6), 1)
 
 
 def arms_of(shifts: Array, cells: int, hold: int, dtype: Any) -> Arms:
@@ -55,33 +60,34 @@ def _at(M: Array, rows: Any, step: int) -> Any:
 
 
 @compiled
-def feed(
-    arms: Arms, fine: bool, M: Array, step: int, first: int, last: int, x: Array, a: Array
-) -> None:
-    """Add the feedback to `a`, the cells from `first` to `last`. Unless `fine`, they are a step."""
-    plain, table, fractions = arms
-    d = 0
+def feed(arms: Arms, fine: bool, M: Array, steps: Any, hold: int, x: Array, a: Array) -> None:
+    """Add the feedback to `a`, a block of `steps`. Unless it is `fine`, M holds over each."""
+    (plain, table, fractions), (begin, finish) = arms, steps
+    first, last, d = begin * hold, finish * hold, 0
+    runs, run = (1, last - first) if fine else (finish - begin, hold)
     while d < len(table):
         if d + 3 < plain and table[d + 3, 2] <= first and last <= table[d, 3]:
             rows = _four(table, d, 0)
             s0, s1, s2, s3 = _four(table, d, 1)
-            w0, w1, w2, w3 = _at(M, rows, step)
-            for i in range(first, last):
-                if fine:
-                    w0, w1, w2, w3 = _at(M, rows, i)
-                fed = row(a, i - first) + w0 * row(x, 1 + i - s0) + w1 * row(x, 1 + i - s1)
-                fed += w2 * row(x, 1 + i - s2)
-                set_row(a, i - first, fed + w3 * row(x, 1 + i - s3))
+            for k in range(runs):
+                w0, w1, w2, w3 = _at(M, rows, begin + k)
+                for i in range(first + k * run, first + (k + 1) * run):
+                    if fine:
+                        w0, w1, w2, w3 = _at(M, rows, i)
+                    fed = row(a, i - first) + w0 * row(x, 1 + i - s0) + w1 * row(x, 1 + i - s1)
+                    set_row(a, i - first, fed + w2 * row(x, 1 + i - s2) + w3 * row(x, 1 + i - s3))
             d += 4
             continue
         arm, shift, fraction = uint(table[d, 0]), table[d, 1], fractions[d]
-        start, end = max(table[d, 2], first), min(table[d, 3], last)
-        if start < end:
-            weight, before = M[arm, step], row(x, start - shift)
-            for i in range(start, end):
-                weight = M[arm, uint(i)] if fine else weight
-                delayed, before = _delayed(x, 1 + i - shift, before, fraction)
-                _add(a, i - first, weight * delayed)
+        low, high = max(table[d, 2], first), min(table[d, 3], last)
+        for k in range(runs if low < high else 0):
+            start, end = max(low, first + k * run), min(high, first + (k + 1) * run)
+            if start < end:
+                weight, before = M[arm, uint(begin + k)], row(x, start - shift)
+                for i in range(start, end):
+                    weight = M[arm, uint(i)] if fine else weight
+                    delayed, before = _delayed(x, 1 + i - shift, before, fraction)
+                    _add(a, i - first, weight * delayed)
         d += 1
 
 
@@ -114,72 +120,86 @@ def _one_back(fine: bool, between: bool, fraction: float, rows: Any, arrays: Any
 
 
 @compiled
-def _pair(fine: bool, one: Any, two: Any, j: int, arrays: Any) -> Any:
+def _pair(one: Any, two: Any, j: int, arrays: Any) -> Any:
     """Carry two arms' errors to the source `j`. Returns their products with x there."""
-    (arm0, shift0, w0), (arm1, shift1, w1) = one, two
+    (arm0, shift0), (arm1, shift1) = one, two
     M, _, error, x, sources = arrays
-    if fine:
-        w0, w1 = M[arm0, uint(j + shift0)], M[arm1, uint(j + shift1)]
+    w0, w1 = M[arm0, uint(j + shift0)], M[arm1, uint(j + shift1)]
     e0, e1, source = row(error, j + shift0), row(error, j + shift1), row(x, 1 + j)
     set_row(sources, 1 + j, row(sources, 1 + j) + w0 * e0 + w1 * e1)
     return e0 * source, e1 * source
 
 
 @compiled
-def _two_back(fine: bool, one: Any, two: Any, first: int, last: int, arrays: Any) -> None:
-    (arm0, shift0, step0), (arm1, shift1, step1) = one, two
-    M, d_M, _, x, _ = arrays
-    pair = (arm0, shift0, M[arm0, uint(step0)]), (arm1, shift1, M[arm1, uint(step1)])
-    if fine:
-        row0, row1 = np.int64(arm0) * M.shape[1] + shift0, np.int64(arm1) * M.shape[1] + shift1
-        for j in range(first, last, 4):
-            a0, a1 = _pair(True, pair[0], pair[1], j, arrays)
-            b0, b1 = _pair(True, pair[0], pair[1], j + 1, arrays)
-            c0, c1 = _pair(True, pair[0], pair[1], j + 2, arrays)
-            d0, d1 = _pair(True, pair[0], pair[1], j + 3, arrays)
-            add_totals(d_M, row0 + j, a0, b0, c0, d0)
-            add_totals(d_M, row1 + j, a1, b1, c1, d1)
-        return
-    sum0 = sum1 = spread(0.0, x)
-    for j in range(first, last):
-        p0, p1 = _pair(False, pair[0], pair[1], j, arrays)
-        sum0, sum1 = sum0 + p0, sum1 + p1
-    d_M[arm0, uint(step0)] += total(sum0)
-    d_M[arm1, uint(step1)] += total(sum1)
+def _two_back(table: Any, d: int, first: int, last: int, arrays: Any) -> None:
+    """For an M that changes with every cell."""
+    one, two = (uint(table[d, 0]), table[d, 1]), (uint(table[d + 1, 0]), table[d + 1, 1])
+    d_M = arrays[1]
+    row0, row1 = table[d, 0] * d_M.shape[1] + one[1], table[d + 1, 0] * d_M.shape[1] + two[1]
+    for j in range(first, last, 4):
+        (a0, a1), (b0, b1) = _pair(one, two, j, arrays), _pair(one, two, j + 1, arrays)
+        (c0, c1), (d0, d1) = _pair(one, two, j + 2, arrays), _pair(one, two, j + 3, arrays)
+        add_totals(d_M, row0 + j, a0, b0, c0, d0)
+        add_totals(d_M, row1 + j, a1, b1, c1, d1)
 
 
 @compiled
-def feed_back(arms: Arms, fine: bool, hold: int, cells: int, arrays: Any) -> None:
-    """Add to the gradient of M, and to the `sources`: what the `error` asks of the earlier x."""
-    plain, table, fractions = arms
-    size = BLOCK_CELLS if fine else hold
-    for block in range(cells // size + 1):
-        first, last = block * size, min((block + 1) * size, cells)
-        d, paired = 0, 0 if first >= last or (fine and (last - first) % 4) else plain
+def _four_back(table: Any, d: int, step: int, hold: int, arrays: Any) -> None:
+    """For an M that holds over a step, and the sources in that step."""
+    M, d_M, error, x, sources = arrays
+    (r0, r1, r2, r3), (s0, s1, s2, s3) = _four(table, d, 0), _four(table, d, 1)
+    k0, k1, k2, k3 = _four(table, d, 4)
+    at0, at1 = (uint(r0), uint(step + k0)), (uint(r1), uint(step + k1))
+    at2, at3 = (uint(r2), uint(step + k2)), (uint(r3), uint(step + k3))
+    w0, w1, w2, w3 = M[at0], M[at1], M[at2], M[at3]
+    t0 = t1 = t2 = t3 = spread(0.0, x)
+    for j in range(step * hold, (step + 1) * hold):
+        e0, e1 = row(error, j + s0), row(error, j + s1)
+        e2, e3, source = row(error, j + s2), row(error, j + s3), row(x, 1 + j)
+        set_row(sources, 1 + j, row(sources, 1 + j) + w0 * e0 + w1 * e1 + w2 * e2 + w3 * e3)
+        t0, t1, t2, t3 = t0 + e0 * source, t1 + e1 * source, t2 + e2 * source, t3 + e3 * source
+    d_M[at0] += total(t0)
+    d_M[at1] += total(t1)
+    d_M[at2] += total(t2)
+    d_M[at3] += total(t3)
+
+
+@compiled
+def feed_back(arms: Arms, fine: bool, hold: int, block: int, steps: int, arrays: Any) -> None:
+    """Add to the gradient of M, and to the `sources`: what the `error` asks of the earlier x.
+
+    It goes through the sources in blocks of so many steps.
+    """
+    (plain, table, fractions), cells = arms, steps * hold
+    together, (runs, run) = 2 if fine else 4, (1, block * hold) if fine else (block, hold)
+    for begin in range(0, steps + 1, block):
+        first, last = begin * hold, min(begin + block, steps) * hold
+        d, grouped = 0, 0 if first >= last or (fine and (last - first) % 4) else plain
         while d < len(table):
             arm, shift, fraction = uint(table[d, 0]), table[d, 1], fractions[d]
-            step = 0 if fine else block + table[d, 4]
-            # Constant arguments let the compiler take these tests out of the inner loops.
-            if d + 1 < paired and first + shift >= 0 and last + table[d + 1, 1] <= cells:
-                one = arm, shift, step
-                two = uint(table[d + 1, 0]), table[d + 1, 1], 0 if fine else block + table[d + 1, 4]
+            final = d + together - 1
+            if final < grouped and first + shift >= 0 and last + table[final, 1] <= cells:
                 if fine:
-                    _two_back(True, one, two, first, last, arrays)
+                    _two_back(table, d, first, last, arrays)
                 else:
-                    _two_back(False, one, two, first, last, arrays)
-                d += 2
+                    for step in range(begin, min(begin + block, steps)):
+                        _four_back(table, d, step, hold, arrays)
+                d += together
                 continue
-            start = first + shift if fine else step * size
-            start, end = max(table[d, 2], start), min(table[d, 3], start + size)
-            rows = arm, shift, step, start, end
+            step = 0 if fine else begin + table[d, 4]
+            start, low, high = first + shift if fine else step * hold, table[d, 2], table[d, 3]
             d += 1
-            if start >= end:
-                continue
-            if fine and fraction:
-                _one_back(True, True, fraction, rows, arrays)
-            elif fine:
-                _one_back(True, False, fraction, rows, arrays)
-            elif fraction:
-                _one_back(False, True, fraction, rows, arrays)
-            else:
-                _one_back(False, False, fraction, rows, arrays)
+            for k in range(runs if start < high and start + runs * run > low else 0):
+                since, until = max(low, start + k * run), min(high, start + (k + 1) * run)
+                rows = arm, shift, step + k, since, until
+                # Constant arguments let the compiler take these tests out of the inner loops.
+                if since >= until:
+                    continue
+                if fine and fraction:
+                    _one_back(True, True, fraction, rows, arrays)
+                elif fine:
+                    _one_back(True, False, fraction, rows, arrays)
+                elif fraction:
+                    _one_back(False, True, fraction, rows, arrays)
+                else:
+                    _one_back(False, False, fraction, rows, arrays)

@@ -26,7 +26,7 @@ class Schedule(NamedTuple):
 
     hold: int  # cells in a step
     block: int  # steps that are worked on together
-    fine: bool  # b and M change with every cell; if not, a block is one step
+    fine: bool  # b and M change with every cell
     kind: int
     x0: float
     response: Array  # see `filtered`
@@ -70,7 +70,7 @@ def _forward(
         earlier = x[(now - cells - 1) * WIDTH :]
         for begin in range(0, steps, block):
             finish = min(begin + block, steps)
-            first, last = begin * hold, finish * hold
+            first = begin * hold
             for step in range(begin, finish):
                 held = zero
                 if cycle < driven:
@@ -81,7 +81,7 @@ def _forward(
                     bias = b[layer, uint(i if fine else step)] if layer >= 0 else b.dtype.type(0)
                     store(a, (i - first) * WIDTH, held + bias)
             if layer >= 0:
-                feed((plain, table, fractions), fine, M[layer], begin, first, last, earlier, a)
+                feed((plain, table, fractions), fine, M[layer], (begin, finish), hold, earlier, a)
             for step in range(begin, finish):
                 summed, f = zero, zero
                 for i in range(step * hold, (step + 1) * hold):
@@ -108,7 +108,7 @@ def _backward(
     truncation: int, d_J: Array, d_b: Array, d_M: Array,
 ) -> None:  # fmt: skip
     steps, driven, batch = d_J.shape
-    hold, _, fine, _, _, r, layers, plain, table, fractions = schedule
+    hold, block, fine, _, _, r, layers, plain, table, fractions = schedule
     cycles, cells, response = len(layers), steps * hold, (r[0], r[1], r[2], r[3], r[4])
     error, sources = work[0], work[1]  # the second is what the next cycle asks of x
     zero, mean = spread(0.0, x), spread(1 / hold, x)
@@ -144,7 +144,7 @@ def _backward(
                 prefetch(d_J, place - batch)
         if layer >= 0:
             arrays = M[layer], d_M[layer], error, x[(now - cells - 1) * WIDTH :], sources
-            feed_back((plain, table, fractions), fine, hold, cells, arrays)
+            feed_back((plain, table, fractions), fine, hold, block, steps, arrays)
 
 
 @threaded
