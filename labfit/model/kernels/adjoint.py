@@ -18,7 +18,16 @@ from labfit.model.kernels.general import (
     sum_steps,
 )
 from labfit.model.kernels.sharing import Turns, share
-from labfit.model.kernels.simd import WIDTH, add_totals, prefetch, row, set_row, spread, total, uint
+from labfit.model.kernels.simd import (
+    WIDTH,
+    add_totals,
+    row,
+    set_row,
+    spread,
+    total,
+    uint,
+    will_read,
+)
 from labfit.model.kernels.threads import merged, routine, threaded
 from labfit.model.signals import Array
 
@@ -91,8 +100,8 @@ def _backward(
             filtered(bank, DETECTOR, work, n)
             for i in range(n):
                 set_row(work, summed + i, row(work, MAIN + i) * row(slopes, now - i))
-                prefetch(slopes, (now - i - n) * WIDTH)
-                prefetch(x, (now - i - n) * WIDTH)  # for the longest delay
+                will_read(slopes, (now - i - n) * WIDTH)
+                will_read(x, (now - i - n) * WIDTH)  # for the longest delay
             filtered(bank, DRIVER, work, n)
             for i in range(n if len(slopes) > 1 else 0):
                 set_row(work, MAIN + i, row(work, MAIN + i) * row(slopes[1], now - i))

@@ -13,7 +13,7 @@ from labfit.model.kernels.feedback import feed, feed_back
 from labfit.model.kernels.filters import fill
 from labfit.model.kernels.neuron import NOISE_SIZE, respond_to
 from labfit.model.kernels.sharing import Turns, share
-from labfit.model.kernels.simd import WIDTH, load, prefetch, spread, store, total, uint
+from labfit.model.kernels.simd import WIDTH, load, spread, store, total, uint, will_read, will_write
 from labfit.model.kernels.threads import compiled, merged, threaded
 from labfit.model.signals import Array
 
@@ -76,7 +76,7 @@ def _forward(
                 if cycle < driven:
                     place = (step * driven + cycle) * batch + tile * WIDTH
                     held = load(J, place)
-                    prefetch(J, place + batch)  # a sequence's cycles lie far apart
+                    will_read(J, place + batch)  # a sequence's cycles lie far apart
                 for i in range(step * hold, (step + 1) * hold):
                     bias = b[layer, uint(i if fine else step)] if layer >= 0 else b.dtype.type(0)
                     store(a, (i - first) * WIDTH, held + bias)
@@ -95,11 +95,13 @@ def _forward(
                     if measured:
                         value = load(x, place)
                     store(x, place, value)
+                    will_write(x, place + AHEAD * WIDTH)
+                    will_write(slope, place + AHEAD * WIDTH)
                     summed += value
                 if read >= 0:
                     place = (step * out.shape[1] + read) * batch + tile * WIDTH
                     store(out, place, summed * mean)
-                    prefetch(out, place + batch)
+                    will_write(out, place + batch)
 
 
 @merged
@@ -124,15 +126,15 @@ def _backward(
             if read >= 0:
                 place = (step * d_out.shape[1] + read) * batch + tile * WIDTH
                 held = load(d_out, place) * mean
-                prefetch(d_out, place - batch)
+                will_read(d_out, place - batch)
             for i in range((step + 1) * hold - 1, step * hold - 1, -1):
                 asked = held + load(sources, (1 + i) * WIDTH)
                 store(sources, (1 + i) * WIDTH, FLOOR)
                 value, fast, slow = filtered(asked, fast, slow, response)
                 value *= load(slope, (now + (i if layer >= 0 else step * hold)) * WIDTH)
                 store(error, i * WIDTH, value)
-                prefetch(slope, (now + i - AHEAD) * WIDTH)
-                prefetch(x, (now + i - cells) * WIDTH)  # for `feed_back`
+                will_read(slope, (now + i - AHEAD) * WIDTH)
+                will_read(x, (now + i - cells) * WIDTH)  # for `feed_back`
                 summed += value
                 if fine and layer >= 0:
                     d_b[layer, uint(i)] += total(value)
@@ -141,7 +143,7 @@ def _backward(
             if cycle < driven:
                 place = (step * driven + cycle) * batch + tile * WIDTH
                 store(d_J, place, summed)
-                prefetch(d_J, place - batch)
+                will_write(d_J, place - batch)
         if layer >= 0:
             arrays = M[layer], d_M[layer], error, x[(now - cells - 1) * WIDTH :], sources
             feed_back((plain, table, fractions), fine, hold, block, steps, arrays)

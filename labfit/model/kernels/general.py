@@ -15,12 +15,12 @@ from labfit.model.kernels.simd import (
     WIDTH,
     bounded,
     load,
-    prefetch,
     row,
     set_row,
     spread,
     store,
     uint,
+    will_write,
 )
 from labfit.model.kernels.threads import compiled, merged, routine, threaded
 from labfit.model.signals import Array
@@ -160,7 +160,7 @@ def _modulate(
         set_row(work, into + i, f * power)
         if len(slopes):
             set_row(slopes, now + i, slope * (power * row(work, SPARE + i) if curved else power))
-            prefetch(x, place + i * WIDTH)  # this loop has time to spare for the memory
+            will_write(x, place + i * WIDTH)  # this loop has time to spare for the memory
 
 
 @merged

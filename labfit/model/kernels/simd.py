@@ -127,14 +127,21 @@ def set_row(emit: _Emitter, array: Any, index: Any, value: Any) -> Any:
     return emit.context.get_dummy_value()
 
 
-@_primitive(lambda *_: types.void)
-def prefetch(emit: _Emitter, array: Any, index: Any) -> Any:
-    """Start claiming values from whichever core holds them. Any index is safe."""
-    address = emit.builder.bitcast(emit.address(array, index), cgutils.voidptr_t)
-    kind = ir.FunctionType(ir.VoidType(), [address.type, INT, INT, INT])
-    function = cgutils.get_or_insert_function(emit.builder.module, kind, "llvm.prefetch.p0")
-    emit.builder.call(function, [address, INT(1), INT(3), INT(1)])
-    return emit.context.get_dummy_value()
+def _fetching(to_write: bool) -> Any:
+    """Start fetching values into the cache. Any index is safe."""
+
+    @_primitive(lambda *_: types.void)
+    def fetch(emit: _Emitter, array: Any, index: Any) -> Any:
+        address = emit.builder.bitcast(emit.address(array, index), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, INT, INT, INT])
+        function = cgutils.get_or_insert_function(emit.builder.module, kind, "llvm.prefetch.p0")
+        emit.builder.call(function, [address, INT(int(to_write)), INT(3), INT(1)])
+        return emit.context.get_dummy_value()
+
+    return fetch
+
+
+will_read, will_write = _fetching(to_write=False), _fetching(to_write=True)
 
 
 @_primitive(_like)
