@@ -5,6 +5,7 @@ import random
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -203,6 +204,8 @@ def main(task: str, recipe: str, *arguments: str) -> None:
                 if window.banner.isVisible():
                     return
             print(json.dumps(figures | {"platform": app.platformName()}))
+        except Exception:  # the app would take it for its own, and keep it in its log
+            traceback.print_exc()
         finally:
             print(window.banner.text.text(), end="", file=sys.stderr)
             timer.stop()

@@ -16,6 +16,7 @@ from typing import Any
 from labfit.training.recipe import Recipe
 
 BATCH = 320  # frames in a shot, which makes its trace a little over a million points
+SPARE = 1500  # shots for the window to draw in, and for the presses of STOP
 RIG = "sim:bench"  # the one that the app starts on
 
 
@@ -61,7 +62,7 @@ def main(
             shutil.rmtree(out.parent)
             print(seconds, file=sys.stderr)
         print("The long run...", file=sys.stderr)
-        long = recipe_file(home, max(shots, round(800 * gigabytes)) + 300)  # a shot is over 1.25 MB
+        long = recipe_file(home, max(shots, round(800 * gigabytes)) + SPARE)  # of 1.25 MB
         figures = run(home, window, "night", long, shots, gigabytes * 1e9)
         figures |= run(home, window, "browse", short, figures.pop("run"))
         figures |= run(home, window, "aligning", short)

@@ -28,7 +28,6 @@ GUIDE = {
     "rig-busy-light": "rig",
     "bench-busy-dark": "bench",
     "calibrate-lab-light": "calibrate",
-    "design-busy-light": "design",
     "design-table-light": "table",
     "predict-busy-light": "predict",
     "book-busy-dark": "book",
