@@ -23,7 +23,7 @@ from labfit.events import Control, Event, Notice
 from labfit.recording.run import Run
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
-from labfit.rig.errors import RigError, SafetyStop
+from labfit.rig.errors import Fault, SafetyStop
 from labfit.rig.events import Shot
 from labfit.rig.safety import ignoring_repeats
 from labfit.rig.settings import Nominal
@@ -156,7 +156,7 @@ def faulty_run(
                     tally["stops_without_cause"] += 1
                     print(f"run {seed}: {stop}", file=sys.stderr)
             except Exception as error:
-                tally["gave_up" if isinstance(error, RigError) else "crashes"] += 1
+                tally["gave_up" if isinstance(error.__cause__, Fault) else "crashes"] += 1
                 print(f"run {seed}: {error!r}", file=sys.stderr)
             tally["outputs_left_on"] += len(server.outputs_on())
             witness.put_right()

@@ -113,8 +113,12 @@ class Survey:
         self.takes = Takes(self._fired, self.experiment.cell, rests, self.experiment.unknown)
 
     def _grow(self, start: Estimate) -> None:
-        moves = Moves(self.takes, self.rig.loop.response_time).coarse()
-        self.best = grow(self._fit(start, 12), moves, self._fit, 0, COARSE_GAIN)
+        moves = Moves(self.takes, self.rig.loop.response_time)
+        self.best = grow(self._fit(start, 12), moves.coarse(), self._fit, 0, COARSE_GAIN)
+        # A high-pass can win by its trial's further steps alone, and sink to a few hertz. The
+        # guards of the next shots would then outlast any memory.
+        couplings = {name: moves.undoing()[name] for name in ("driver.high_pass", "coupling")}
+        self.best = prune(self.best, couplings, self._fit, FINE_GAIN / 2)
 
     def _find_neuron(self) -> None:
         """J alone gives Vπ, the filters and the detector, with any feedback as noise."""
