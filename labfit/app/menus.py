@@ -97,7 +97,6 @@ class Menus(QMenuBar):
         if Plot.touched not in self._plots or not (Plot.touched and Plot.touched.isVisible()):
             raise LabFitError("No plot is chosen. Right-click the plot that you want to export.")
         panel = next(each for each in self._panels if each.isAncestorOf(Plot.touched))
-        session = self._commands.session
-        origin = panel.origin() or session.origin_of(session.rig)
-        figure = Figure(Plot.touched.charts(), panel.simulated(), origin.digital)
+        digital = bool((origin := panel.origin()) and origin.digital)
+        figure = Figure(Plot.touched.charts(), panel.simulated(), digital)
         FigureDialog(self._commands, figure).show()

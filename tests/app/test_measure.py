@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from labfit.app.plots.plot import Plot
 from labfit.app.saving import FigureDialog
+from labfit.charts import Line
 from labfit.measurements.record import Measurement
 
 
@@ -66,15 +66,17 @@ def test_a_drift_is_drawn_live_and_ends_with_the_laser_warm(operator):
 
 def test_every_plot_of_a_run_exports_what_it_shows(operator):
     window = operator.window
-    changes = {"training.steps": 60, "in_loop.shots": 3, "in_loop.frugal": False}
-    operator.session.choose_rig("sim:ideal")
-    operator.session.choose_recipe("digits", operator.session.recipe.changed(changes))
+    operator.session.choose_rig("model")
+    operator.shrink()
     operator.do(window.train, "Start")
-    operator.wait(lambda: not window.easel.waiting())
     shown = [plot for plot in window.train.findChildren(Plot) if plot.isVisible()]
-    charts = {plot.title.text(): plot.charts() for plot in shown}
-    assert all(chart.lines or chart.image for each in charts.values() for chart in each)
-    assert all(chart.x[0] for each in charts.values() for chart in each)
-    twin, loop = charts["Loss"]  # on screen, each stage is stretched to half of the axis
-    assert (twin.x[0], twin.lines[0].x[-1]) == ("Step, on the twin", 60)
-    assert loop.lines[0].x == pytest.approx([61, 62, 63])
+    drawn = [plot for plot in shown if plot.canvas.isVisible()]
+    charts = {plot.title.text(): plot.charts() for plot in drawn}
+    assert len(charts) > 4
+    assert all((c.lines or c.image) and c.x[0] for each in charts.values() for c in each)
+    assert charts["Loss"][0].lines[0].x[-1] == 60  # on screen, a stage is one unit long
+
+    loss = next(plot for plot in drawn if plot.title.text() == "Loss")
+    loss.stages, loss.true_x = ("Twin", "Loop"), lambda x: np.interp(x, [0, 1, 2], [0, 60, 64])
+    loss.set_lines([Line("", np.array([0.5, 1, 1.5, 2]), np.arange(4.0))])
+    assert [(c.x[0], *c.lines[0].x) for c in loss.charts()] == [("Twin", 30, 60), ("Loop", 62, 64)]

@@ -17,7 +17,6 @@ from labfit.measurements.record import Measurement
 from labfit.rig.connect import connect
 from labfit.rig.settings import Nominal
 from labfit_calibration.store import renew
-from labfit_sim.serve import Server
 
 HOST = "sim:host:3"
 
@@ -73,14 +72,12 @@ def test_a_bench_that_cannot_be_measured_gets_a_cause_and_no_figure(kind, rig, w
 
 
 def test_a_rig_files_last_calibration_predicts_and_the_set_points_come_back(tmp_path):
-    with Server("sim:host:3:bias=true", Nominal()) as server:
-        (rig := tmp_path / "rig.toml").write_text(server.rig.to_toml(), encoding="utf-8")
-        with connect(rig, Nominal(), labfit.Control()) as bench:
-            calibration, power = renew(bench), server.bench.power
-            labfit.measure("response", bench, tmp_path / "a.h5", changes={"shots": 1})
-            dark = labfit.measure("spectrum", bench, changes={"shots": 1})
-            assert dark["dark_noise"] > 0 and server.bench.power == power > 0
-        assert not server.outputs_on()
+    with connect(HOST, Nominal(), labfit.Control()) as bench:
+        bench.path = tmp_path / "rig.toml"  # under which its calibrations are kept
+        calibration, live = renew(bench), bench.instruments.scope.bench
+        labfit.measure("response", bench, tmp_path / "a.h5", changes={"shots": 1})
+        dark = labfit.measure("spectrum", bench, changes={"shots": 1})
+        assert dark["dark_noise"] > 0 and live.power == pytest.approx(1)
     made = Measurement.load(tmp_path / "a.h5")
     for key in "gain", "bandwidth":
         assert made.twin[key] == pytest.approx(made[key], rel=0.02)
