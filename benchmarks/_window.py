@@ -180,6 +180,7 @@ def waits(window: Window, name: str, data: str, folder: str) -> Script:
 
     session.choose_recipe(name, Recipe.resolve(name, data=data))
     yield from press("train", window.train, "Start")
+    yield from press("evaluate", window.predict, "Evaluate")
     yield from press("calibrate", window.calibrate, "Calibrate")
     yield from clocked("load the data", lambda: window.show_panel(design))
     yield from press("check-gradients", design, "Check gradients")
