@@ -13,6 +13,7 @@ import numpy as np
 import typer
 
 import labfit
+from benchmarks._shared import FIRST_UNIT, summary
 from benchmarks._spsa import spsa
 from labfit.data.load import load
 from labfit.events import Control, Notice
@@ -20,14 +21,15 @@ from labfit.rig.connect import connect
 from labfit.shots.sampling import wrapped
 from labfit.training.events import Checkpoint
 from labfit.training.plants.plant import open_plant
+from labfit.training.scores.scoring import assess, infer
 from labfit.training.trainer import group_of
-from labfit_calibration.identify import calibrate
+from labfit_calibration.calibrating import calibrate
 from labfit_sim.serve import Server
 
-FIRST_UNIT = 1000  # units below 100 were used for tuning
 # The other methods' best settings on the validation split of unit 0.
 SCRATCH = {"in_loop.pretrain": False, "in_loop.rate": 0.03}
 SPSA = {"network.input_scale": 1.5, "training.weight_decay": 0, "training.loop_rate": 1}
+EVERY_SHOT = {"in_loop.keep_every": 0, "in_loop.frugal": False}
 DRIFT_SHOTS, DRIFT_CHECKS = 10_000, 10
 PARTS = (
     "identification",
@@ -48,7 +50,7 @@ class Study:
 
     def __init__(self, data, folder):
         self.recipe = labfit.Recipe.find("fashion-rig").with_data(data)
-        self.recipe, self.folder = self.recipe.changed({"in_loop.keep_every": 0}), folder
+        self.recipe, self.folder = self.recipe.changed(EVERY_SHOT), folder
 
     @cached_property
     def dataset(self):
@@ -69,14 +71,11 @@ class Study:
     @contextmanager
     def network_on(self, rig, weights=None, changes=None, control=None):
         with open_plant(self.recipe.changed(changes or {}), rig, control or Control()) as plant:
-            network = plant.build(self.dataset.schema)
-            network.load(weights or network.weights())
-            plant.calibrate(None)
-            plant.serve(network)
-            yield plant, network
+            plant = plant.started()
+            yield plant, plant.build(self.dataset.schema, weights)
 
     def accuracy(self, plant, network):
-        return plant.assess(network, self.dataset.schema, self.dataset.test)[1]
+        return assess(plant, network, self.dataset.schema, self.dataset.test).score
 
     def identification(self, rig):
         with connect(rig, self.recipe.nominal(), Control()) as bench:
@@ -85,12 +84,12 @@ class Study:
             seconds, found = time.process_time() - began, calibration.transfer
             hidden = bench.instruments.scope.bench
             truth, phase = hidden.truth, found.phase_at(bench.bias) - hidden.phase
-        delays = np.subtract([arm.delay for arm in found.arms], truth.delays)
+        delays = np.subtract(found.loop.delays, truth.delays)
         return {
             "shots": hidden.shots,
             "v_pi_percent": 100 * abs(found.v_pi / truth.v_pi - 1),
             "phase_rad": abs(wrapped(phase)),
-            "response_time_percent": 100 * abs(found.response_time / truth.response_time - 1),
+            "response_time_percent": 100 * abs(found.loop.response_time / truth.response_time - 1),
             "delay_nodes": np.abs(delays).max() / self.recipe.network.node_time,
             "residual_over_true_noise": calibration.residual / truth.noise,
             "residual_over_measured_noise": calibration.residual / calibration.floor,
@@ -117,7 +116,7 @@ class Study:
 
     def spsa(self, rig):
         with self.network_on(rig, changes=SPSA) as (plant, network):
-            spsa(network, self.dataset, plant.recipe, 10 * self.recipe.in_loop.shots)
+            spsa(network, self.dataset, plant, 10 * self.recipe.in_loop.shots)
             return {"accuracy": self.accuracy(plant, network)}
 
     def other_unit(self, rig):
@@ -140,7 +139,7 @@ class Study:
             plant, network = pair
             for check in range(DRIFT_CHECKS + 1):
                 while plant.rig.shots["evaluation"] < check * DRIFT_SHOTS // DRIFT_CHECKS:
-                    plant.infer(network, self.dataset.validation.inputs[:2], 1)
+                    infer(plant, network, self.dataset.validation.inputs[:2], 1)
                 scores.append(self.accuracy(plant, network))
             extra = plant.rig.shots["calibration"]
         return {
@@ -156,15 +155,6 @@ class Study:
 
     def drift_untracked(self, rig):
         return self.drift(rig, tracking=False)
-
-
-def summary(units):
-    figures = {"units": len(units)}
-    for key in units[0]:
-        values = [unit[key] for unit in units]
-        spread = {"mean": np.mean(values), "min": min(values), "max": max(values)}
-        figures[key] = {name: float(f"{value:.4g}") for name, value in spread.items()}
-    return figures
 
 
 def main(

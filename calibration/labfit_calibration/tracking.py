@@ -29,7 +29,7 @@ from labfit_calibration.twin.refitting import RecentShots
 PHASE_JUMP, POWER_JUMP = 0.15, 0.05
 MISFIT = 1.6  # times the calibration's own, twice in a row, calls for a new one
 ATTEMPTS = 6
-NULL_EVERY = 4  # training shots
+NULL_SHOTS = 2
 GAIN_DRIFT = 0.015  # that the laser's current then makes up for
 
 
@@ -50,6 +50,7 @@ class TrackedRig:
         self.bench, self.tracking, self.refits = bench, tracking, refit
         self.shots: Counter[str] = Counter(calibration=calibration.shots if calibration else 0)
         self.calibration, self._gain = calibration, 0.0
+        self.offsets: Array | None = None  # taken off b, to null what the twin lacks
         if calibration:
             self._use(calibration)
         else:
@@ -60,9 +61,11 @@ class TrackedRig:
 
     def _use(self, calibration: Calibration) -> None:
         self.calibration, self._recent = calibration, RecentShots()
-        self._offsets: Array | None = None
+        self.offsets = None
         self._player = Player(self.bench, calibration.transfer, follow=self.tracking)
-        self._misfit = math.hypot(MISFIT * calibration.probe_residual, 0.01)
+        # What an imperfect twin misses depends on the signals, so their first shot sets the bar.
+        bar = math.hypot(MISFIT * calibration.probe_residual, 0.01)
+        self._misfit = bar if calibration.is_close else math.inf
 
     @property
     def model(self) -> LoopModel:
@@ -105,8 +108,8 @@ class TrackedRig:
         self.bench.control.emit(Notice(text))
         self.calibration = replace(self.calibration, transfer=self._player.transfer, shots=0)
         self.bench.control.emit(Calibrated(self.calibration))
-        self._offsets = None
-        self._misfit = math.inf  # the probes are unlike those shots: the next one sets the bar
+        self.offsets = None
+        self._misfit = math.inf
         return True
 
     def measure(self, signals: Signals, training: bool = True) -> Array:
@@ -126,22 +129,18 @@ class TrackedRig:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _shoot_nulled(self, signals: Signals, first: Calibration | None, purpose: Purpose) -> Shot:
-        """For an imperfect twin. The first shot is repeated, and later ones keep the null."""
-        if (offsets := self._offsets) is None:
-            if (offsets := no_offsets(signals)) is None:
-                return self._shoot(signals, first, purpose)
+        """For an imperfect twin. The null is found once: training makes up for what it leaves."""
+        if self.offsets is None and (offsets := no_offsets(signals)) is not None:
             few = replace(signals, J=signals.J[..., :WIDTH])
-            for _ in range(2):
+            for _ in range(NULL_SHOTS):
                 shot = self._shoot(nulled(few, offsets, self.model), first, "calibration")
                 self.shots["calibration"] += 1
                 offsets += remaining_offsets(self.model, few, shot, offsets)
-        twin = self.model
-        shot = self._shoot(nulled(signals, offsets, twin), first, purpose)
+            self.offsets = offsets
+        played = signals if self.offsets is None else nulled(signals, self.offsets, self.model)
+        shot = self._shoot(played, first, purpose)
         if purpose == "training":
             self._recent.add(self._player, signals, shot)
-            if self.shots[purpose] % NULL_EVERY == 0:
-                offsets += remaining_offsets(twin, signals, shot, offsets) / 2
-        self._offsets = offsets
         return shot
 
     def _shoot(self, signals: Signals, first: Calibration | None, purpose: Purpose) -> Shot:

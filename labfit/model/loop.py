@@ -130,14 +130,17 @@ class LoopModel:
         fibres = tuple(Fibre(fibre.delay, fibre.gain * power) for fibre in self.fibres)
         return replace(self, fibres=fibres, noise=self.noise / min(power, 1))
 
-    def bias_for(self, wanted: float) -> float:
-        """The least constant b at which the fibres' small-signal gain is nearest to ±`wanted`."""
-        gain = sum(fibre.gain for fibre in self.fibres) or 1e-9
+    def bias_for(self, share: float, arms: float = 0) -> float:
+        """The least constant b that leaves this `share` of the feedback's gain to small signals.
+
+        `arms` is the sum of the M_d, if they are constant.
+        """
+        gain = arms + sum(fibre.gain for fibre in self.fibres)
         if self.nonlinearity == "sin2":  # sin²(a) is (1 + sin(2a − π/2)) / 2
             scale, shift = 2, gain * self.detector.dc_gain - math.pi / 2
         else:
             scale, shift = 1, 0.0
-        a = math.acos(min(wanted / abs(gain), 1))
+        a = math.acos(min(max(share, -1), 1))
         shift += scale * (self.phase + self.offset)
         fed = gain * self.detector.dc_gain * math.sin(a)
         return (

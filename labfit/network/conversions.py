@@ -68,13 +68,17 @@ def weight_matrices(network: Network, nodes: int) -> dict[str, Array]:
         shift = round(delay / node_time) - nodes
         rows = np.arange(max(shift, 0), min(nodes + shift, nodes))
         hidden[:, rows, rows - shift] += M[:, d, rows]
+    for fibre in loop.model.fibres:  # what wraps round comes from another cycle than the last
+        shift = round(fibre.delay / node_time) - nodes
+        rows = np.arange(nodes)
+        hidden[:, rows, (rows - shift) % nodes] += fibre.gain
     host = {k: w for k, w in stepped.weights().items() if not k.endswith((".M", ".b"))}
     carry = np.exp(np.array(-node_time / loop.model.response_time))
     return host | {
         "hidden": hidden,
         "hidden_bias": loop.b.value.copy(),
         "carry": carry,
-        "delays": np.array(loop.model.delays),
+        "delays": np.array([*loop.model.delays, *(fibre.delay for fibre in loop.model.fibres)]),
     }
 
 

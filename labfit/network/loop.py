@@ -61,8 +61,8 @@ class Loop:
         b = random_coefficients(
             rng.spawn(1)[0], (layers, bias.size), bias, settings.bias_init, dtype
         )
-        if model.fibres and bias.local:
-            b += model.bias_for(FIRST_GAIN)
+        if model.fibre_gain and bias.local:
+            b += model.bias_for(FIRST_GAIN / model.fibre_gain)
         self.b = Parameter(b, (None, bias), decays=False)
         self.parameters = {"M": self.M, "b": self.b}
         self._render_M, self._render_b = (

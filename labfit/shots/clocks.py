@@ -59,7 +59,9 @@ def _lateness(
     """Times all along the shot, each with the latency at which the model's x shows there."""
     cell, frame = signals.clock.cell, frame_samples(signals.clock, layout)
     examples = np.unique(np.linspace(0, signals.batch - 1, MARKS).round().astype(int))
-    frames = respond(model, replace(signals, J=signals.J[..., examples])).reshape(len(examples), -1)
+    frames = respond(
+        model, replace(signals, delays=model.delays, J=signals.J[..., examples])
+    ).reshape(len(examples), -1)
     pieces, marks = math.ceil(MARKS / len(examples)), []
     length = frames.shape[1] // pieces
     for example, whole in zip(examples, frames, strict=True):

@@ -43,7 +43,7 @@ def grid(
         raise LabFitError(f"A sweep needs from 1 to {MAX_POINTS:,} points. Change --vary.")
     settings = {rig: settings_of(rig, base) for rig in rigs if not RigName(rig).is_model}
     for rig in settings:
-        refuse_overridden(vary, rig)
+        refuse_overridden(vary, rig, settings[rig].loop)
     files = {rig: each.to_toml() for rig, each in settings.items() if RigName(rig).is_file}
 
     @cache

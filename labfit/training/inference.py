@@ -49,7 +49,7 @@ def evaluate(
     with open_plant(
         trained.recipe, rig or trained.run.header.rig, control, trained.nominal
     ) as plant:
-        refuse_overridden(changes or {}, plant.name)
+        refuse_overridden(changes or {}, plant.name, plant.loop)
         plant, network, follow = trained.on(plant, schema, calibration, data)
         ready = time.perf_counter()
         tested = assess(plant, network, schema, test, "Testing", follow=follow)

@@ -7,8 +7,10 @@ searched for on the twin, with its noise, and judged on the validation split.
 from dataclasses import replace
 from functools import cache
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from labfit.data.dataset import Dataset, Split
 from labfit.errors import LabFitError
@@ -19,13 +21,13 @@ from labfit.network.layers import Dense, Pass
 from labfit.network.losses import softmax
 from labfit.training.optimisers import readout
 from labfit.training.plants.clock import in_words, with_cycle
+from labfit.training.plants.differences import delays_of
 from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
 
 POPULATION, GENERATIONS = 30, 14
 ROWS = 3000  # scored steps of each split, in a trial
 PENALTIES = 10.0 ** np.arange(-10, 0, 1.5)
-MOST_GAINS = 3  # further arms share these
 TITLE = "Tuning the reservoir"
 
 
@@ -36,11 +38,10 @@ def tuned_reservoir(plant: Plant, dataset: Dataset) -> tuple[Plant, dict[str, Ar
     from scipy.optimize import differential_evolution  # slow to import
 
     search = Search(plant, dataset)
-    low, high = search.bounds.T
     found = differential_evolution(
-        lambda values: search.trial(values)[0],
-        search.bounds,
-        init=np.random.default_rng(0).uniform(low, high, (POPULATION, len(low))),
+        lambda values: search.trial(Design(*values))[0],
+        np.transpose([LOW, HIGH]),
+        init=np.random.default_rng(0).uniform(LOW, HIGH, (POPULATION, len(LOW))),
         maxiter=GENERATIONS,
         recombination=0.9,
         mutation=(0.4, 0.8),
@@ -48,51 +49,60 @@ def tuned_reservoir(plant: Plant, dataset: Dataset) -> tuple[Plant, dict[str, Ar
         tol=0,
         seed=0,
     ).x
-    _, penalty, recipe, network = search.trial(found)
+    _, penalty, recipe, network = search.trial(best := Design(*found))
     assert network.loop
     plant.hold_gain(network.loop.model.fibre_gain)
     text = (
-        f"The reservoir has {in_words(recipe.network)}, an input scale of {10 ** found[0]:.3g}, "
-        f"a bias of {found[1]:.2f} rad and a ridge penalty of {penalty:.0e}."
+        f"The reservoir has {in_words(recipe.network)}. Its mask is {10**best.log_scale:.2g} rms, "
+        f"its small-signal gain {best.gain:.2f}, and its ridge penalty {penalty:.0e}."
     )
     plant.control.emit(Notice(text))
     return replace(plant, recipe=recipe.changed({"training.ridge": penalty})), network.weights()
 
 
+class Design(NamedTuple):
+    log_scale: float  # of the input
+    smoothing: float  # of the mask, in nodes: a slow filter soon wipes out a fine one
+    gain: float  # round the loop, for small signals
+    angle: float  # of the operating point on the sine, from the middle of a slope
+    spread: float  # the root of b's rms
+    shift: float  # nodes by which the main delay is longer than the cycle
+    inverts: float  # if it is positive
+    others: float  # the weight of every other arm
+
+
+LOW, HIGH = Design(-1.5, 0, 0.5, 0, 0, 0, -1, -0.2), Design(0.7, 2, 1.1, 1.2, 0.4, 7, 1, 0.2)
+
+
 class Search:
-    """A trial's values: the input scale's logarithm, b's mean and spread, the shift in nodes
-    between the delay and the cycle, and the gains.
-    """
-
     def __init__(self, plant: Plant, dataset: Dataset) -> None:
-        self.plant, self.dataset, self.done = plant, dataset, 0
-        self.model = model = plant.model
-        settings = plant.recipe.network
+        self.plant, self.dataset, self.done, self.model = plant, dataset, 0, plant.model
         self.rate = (plant.loop or plant.recipe.nominal()).sample_rate
-        self.delays = [*model.delays, *(fibre.delay for fibre in model.fibres)]
-        self.clock = cache(self._clock)
-        most = min(settings.max_weight, 1.5)
-        gains = [(0 if settings.non_negative else -most, most)] * min(len(model.delays), MOST_GAINS)
-        if model.fibres:
-            gains = [plant.rig.gains if plant.rig else (model.fibre_gain,) * 2]
-        self.bounds = np.array([(-2, 1), (-np.pi, np.pi), (0, 1), (-1.5, 3.5), *gains])
+        self.delays, self.clock = delays_of(self.model), cache(self._clock)
+        self.gains = plant.rig.gains if plant.rig else (self.model.fibre_gain,) * 2
 
-    def trial(self, values: Array) -> tuple[float, float, Recipe, Network]:
+    def trial(self, design: Design) -> tuple[float, float, Recipe, Network]:
         """Its error and the penalty that gives it, its recipe, and its network."""
-        scale, bias, spread, shift, *gains = values.tolist()
         self.plant.control.check()
         self.done, total = self.done + 1, POPULATION * (GENERATIONS + 1) + 1
         self.plant.control.emit(Progress(TITLE, self.done, total))
-        recipe = self.clock(round(4 * shift) / 4)
-        desk = replace(self.plant, recipe=recipe).at_a_desk(*gains[: bool(self.model.fibres)])
-        network = desk.build(self.dataset.schema)
-        loop = network.loop
+        recipe, whole = self.clock(round(4 * design.shift) / 4), design.gain / np.cos(design.angle)
+        whole = np.clip(whole, *self.gains) if self.model.fibres else whole
+        desk = replace(self.plant, recipe=recipe).at_a_desk(whole * bool(self.model.fibres))
+        network, sign = desk.build(self.dataset.schema), -1 if design.inverts > 0 else 1
+        loop, mask = network.loop, network.layers[0]
         assert loop
-        if isinstance(mask := network.layers[0], Dense):
-            mask.w.value *= 10**scale
-        rng = np.random.default_rng([recipe.seed, 3])
-        loop.b.value[:] = bias + spread * rng.standard_normal(loop.b.value.shape)
-        loop.M.value[:] = np.resize(gains, len(loop.model.delays))[:, None]
+        if isinstance(mask, Dense):
+            w = ndimage.gaussian_filter1d(
+                mask.w.value, design.smoothing + 1e-3, axis=0, mode="wrap"
+            )
+            mask.w.value[:] = 10**design.log_scale * w / (w.std() * np.sqrt(w[0].size) or 1)
+        arms = np.full(len(self.model.delays), design.others)
+        if len(arms):  # which can invert by their sign; a fibre needs the sine's other slope
+            arms[self.delays.index(median_low(self.delays))], sign = sign * whole, 1
+        noise = np.random.default_rng([recipe.seed, 3]).standard_normal(loop.b.value.shape)
+        bias = loop.model.bias_for(sign * design.gain / whole, arms.sum())
+        loop.b.value[:], loop.M.value[:] = bias + design.spread**2 * noise, arms[:, None]
         network.project()
         return *self._error(network), recipe, network
 

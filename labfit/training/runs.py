@@ -94,7 +94,7 @@ def train(
             stack.enter_context(control.listening(stack.enter_context(file)))
         for notice in notices:
             control.emit(notice)
-        for key in overridden(changes, plant.name):
+        for key in overridden(changes, plant.name, plant.loop):
             text = f"The rig {plant.name} has its own {key}, so your value has no effect."
             control.emit(Notice(text, warning=True))
         return _carry_out(nominal, path, began, Counter())
@@ -164,7 +164,7 @@ def _carry_out(
                 f"{nodes:.2f} nodes. Resume it on that loop, or train anew on this one."
             )
         if resumed and resumed.state["step"]:
-            plant.hold_gain(resumed.model.fibre_gain)
+            resumed.set_up(plant)
             trainer = Trainer(dataset, plant)
             trainer.restore(resumed.arrays, resumed.state)
         elif plant.recipe.training.optimiser == "ridge":

@@ -11,6 +11,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from labfit.data.dataset import Dataset, Schema
 from labfit.data.load import load
 from labfit.errors import LabFitError, Remedy, SettingError
@@ -94,6 +96,14 @@ class Trained:
                 return calibration
         return None
 
+    def set_up(self, plant: Plant) -> None:
+        """Give a started rig the gain and, if it is as it was, the null that the weights had."""
+        plant.hold_gain(self.model.fibre_gain)
+        if (offsets := self.state.get("offsets")) and plant.rig and plant.rig.calibration:
+            own = self.calibration()
+            if own and own.created == plant.rig.calibration.created:
+                plant.rig.offsets = np.array(offsets, np.float32)
+
     def moved(self, delays: tuple[float, ...]) -> float:
         """In nodes, from the rig's delays that the run has trained for so far."""
         return (
@@ -132,7 +142,7 @@ class Trained:
             )
         # Going without a calibration was chosen for the run's own rig alone.
         plant = plant.started(plant.name != self.run.header.rig and not self._chose_calibration)
-        plant.hold_gain(self.model.fibre_gain)
+        self.set_up(plant)
         difference = difference_between(self.model, plant.model, self.recipe)
         calibrated = plant.rig and plant.rig.calibration
         if calibrated and self.run.header.rig_file and not self.run.calibration():

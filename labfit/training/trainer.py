@@ -28,7 +28,7 @@ from labfit.training.scores.scoring import Assessment, assess
 
 CHECKPOINT_SECONDS = 10
 SNAPSHOT_SECONDS = 0.2
-REFITS = 0.1, 0.2  # how far through the shots in the loop
+REFIT = 0.1  # how far through the shots in the loop
 RETRAINING = 0.25, 0.2  # shares of the first training's steps, and of its learning rate
 LIKE_TWIN = 1.08  # times its loss
 NEEDLESS = "The rig does as well as its twin, so no shots are spent on training in the loop."
@@ -90,7 +90,7 @@ class Trainer:
             "best": self.best,
             "optimiser": self.learner.optimiser.state,
         }
-        loop = self.network.loop
+        loop, offsets = self.network.loop, self.plant.rig.offsets if self.plant.rig else None
         return Checkpoint(
             {
                 f"{group}/{k}": v.copy()
@@ -103,6 +103,7 @@ class Trainer:
                 "least_error": self.least_error,
                 "random": self.learner.rng.bit_generator.state,
                 "cells": self.network.cells,
+                "offsets": None if offsets is None else offsets.astype(float).round(4).tolist(),
                 "chosen": {
                     "network.node_time": self.recipe.network.as_written()["node_time"],
                     "training.ridge": self.recipe.training.ridge,
@@ -205,7 +206,7 @@ class Trainer:
     def _keep_up(self, phase: Phase, done: int) -> None:
         """Refit the twin on the shots when that is due, and keep the weights suited to it."""
         rig, state = self.plant.rig, self.learner.optimiser.state
-        if rig and done in {round(share * phase.steps) for share in REFITS} and rig.refit():
+        if rig and done == math.ceil(REFIT * phase.steps) and rig.refit():
             self.control.emit(Progress("Training on the refitted twin", done, phase.steps))
             self._adopt(retrained(self.plant, self.dataset, self.network, *RETRAINING, state))
         if not phase.replays:  # which follow the twin anyway

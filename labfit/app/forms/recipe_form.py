@@ -16,7 +16,7 @@ from labfit.network import settings as network
 from labfit.rig.names import MODEL, RigName
 from labfit.rig.settings import Nominal
 from labfit.settings import flat, si
-from labfit.training.plants.adapting import OF_A_RIG_FILE, cells_on
+from labfit.training.plants.adapting import cells_on, decided_by
 from labfit.training.plants.clock import in_words, planned
 from labfit.training.recipe import Recipe
 
@@ -246,5 +246,4 @@ class RecipeForm(Form[Recipe]):
             return {}
         texts = flat(loop.as_written()) | {"delay_count": "0"}
         texts["cells_per_node"] = f"As many as {si(loop.sample_rate, 'S/s')} gives"
-        keys = (key for key in OF_A_RIG_FILE if not ("delay" in key and loop.feedback == "host"))
-        return {f"network.{key}": texts[key] for key in keys}
+        return {f"network.{key}": texts[key] for key in decided_by(loop)}

@@ -12,8 +12,6 @@ from labfit.rig.settings import Nominal, RigSettings
 from labfit.settings import si
 from labfit.training.recipe import Recipe
 
-OF_A_RIG_FILE = ("delays", "delay_count", "response_time", "cells_per_node")
-
 
 def cells_on(recipe: Recipe, loop: Nominal) -> int:
     """The generator's samples in a cycle, if a rig with this loop can play the network."""
@@ -38,14 +36,23 @@ def cells_on(recipe: Recipe, loop: Nominal) -> int:
     return round(cells)
 
 
-def overridden(keys: Collection[str], rig: str) -> list[str]:
-    own = (f"network.{key}" for key in ("noise", *OF_A_RIG_FILE * RigName(rig).is_file))
-    return [key for key in own if key in keys and rig != "model"]
+def decided_by(loop: Nominal) -> tuple[str, ...]:
+    """The network's settings that a given loop has of its own. The host can make any delays."""
+    return "response_time", "cells_per_node", *("delays", "delay_count") * (loop.feedback != "host")
 
 
-def refuse_overridden(keys: Collection[str], rig: str) -> None:
+def overridden(keys: Collection[str], rig: str, loop: Nominal | None) -> list[str]:
+    """Those of the keys whose values this rig has of its own."""
+    if not loop or RigName(rig).is_model:
+        return []
+    is_given = RigName(rig).is_file or loop.feedback == "fixed"
+    own = ["noise", *decided_by(loop) * is_given]
+    return [f"network.{key}" for key in own if f"network.{key}" in keys]
+
+
+def refuse_overridden(keys: Collection[str], rig: str, loop: Nominal | None) -> None:
     """For changes that are meant to make a difference on this rig."""
-    if unused := overridden(keys, rig):
+    if unused := overridden(keys, rig, loop):
         problem = f"the rig {rig} has its own, so this would do nothing; use the rig `model`."
         raise SettingError(dict.fromkeys(unused, problem))
 
