@@ -74,5 +74,5 @@ def history_plots(calibrations: Sequence[Calibration]) -> list[Chart]:
     for (name, unit), rows in points.items():
         x, y, error = np.array(rows).T
         line = Line("", x, y, style="dots", error=error)
-        plots.append(Chart(f"History: {name}", ("Since the first", "h"), ("Value", unit), [line]))
+        plots.append(Chart(f"History: {name}", ("Since the first", "h"), (name, unit), [line]))
     return plots

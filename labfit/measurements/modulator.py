@@ -201,10 +201,10 @@ class Modulator:
         best = least_squares(residual, start, bounds=(low, high), **options).x
         return model(best.tolist())._with_filter(shot)
 
-    def with_filtered_fibre(self, shot: Sweep) -> Self:
+    def with_filtered_fibre(self, shot: Sweep) -> "Modulator":
         """Fit the only fibre again, with a filter of any shape between it and the modulator."""
 
-        def model(p: Array) -> Self:
+        def model(p: Array) -> Modulator:
             fibre = Fibre(p[1], self.fibres[0].lag, 0, tuple(p[2:]))
             return replace(self, phase=p[0], fibres=(fibre,))
 
