@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,11 +13,15 @@ from typer.testing import CliRunner
 from labfit.cli.rig import app
 from labfit.errors import LabFitError, SettingError
 from labfit.events import Control
+from labfit.model.parameters import changed
 from labfit.rig.bench import Bench
+from labfit.rig.connect import connect
 from labfit.rig.search import search
 from labfit.rig.settings import Nominal, RigSettings
 from labfit.rig.template import template, write_template
+from labfit_calibration import survey
 from labfit_calibration.check import check
+from labfit_calibration.experiment import Experiment
 from labfit_sim.serve import Server
 
 pytestmark = pytest.mark.usefixtures("quick_supply")
@@ -132,3 +137,13 @@ def test_search_lists_what_a_rig_file_can_take(monkeypatch):
 def test_the_manuals_example_is_a_valid_rig():
     page = (Path(__file__).parents[2] / "docs" / "rig.md").read_text(encoding="utf-8")
     assert RigSettings.from_toml(re.search(r"(?s)```toml\n(.*?)```", page)[1]).arms == ["M1"]
+
+
+def test_a_high_pass_that_is_not_needed_does_not_outlast_the_survey(monkeypatch):
+    def grow(*arguments, grow=survey.grow):
+        best = grow(*arguments)
+        return replace(best, model=changed(best.model, {"transfer.loop.driver.high_pass": 15.0}))
+
+    monkeypatch.setattr(survey, "grow", grow)
+    with connect("sim:bench:1", Nominal(delays=(2e-6,)), Control()) as bench:
+        assert survey.Survey(Experiment(bench)).transfer.loop.settling < 5e-6
