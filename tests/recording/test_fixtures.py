@@ -15,6 +15,7 @@ from labfit.recording.access import VERSION
 from labfit.report.export import recorded_shot
 from labfit.rig.settings import RigSettings
 from labfit.shots.alignment import frames_x
+from labfit.shots.probes import Probes
 from labfit.training.trained import Trained
 from labfit_calibration.calibration import Calibration
 from labfit_sim.serve import Server
@@ -93,3 +94,22 @@ def test_the_rig_file_and_the_calibration_still_drive_their_bench(quick_supply):
         result = labfit.evaluate(FOLDER / "run.h5", rig, calibration=calibration)
     recorded = labfit.Run(FOLDER / "run.h5").result["test_accuracy"]
     assert (result.score, result.calibration_shots) == (pytest.approx(recorded, abs=0.06), 2)
+
+
+def test_version_2_keeps_a_twin_with_blocks(tmp_path):
+    """From a bench with a third-order Bessel filter and a driver that saturates."""
+    folder = FOLDER.with_name("version-2")
+    trained = Trained(path := shutil.copy(folder / "run.h5", tmp_path))
+    run, calibration = trained.run, trained.calibration()
+    assert labfit.Recipe.find(folder / "recipe.toml").network == trained.recipe.network
+    assert RigSettings.read(folder / "rig.toml").arms == ["M1", "M2"]
+    assert calibration.twin.detector.order == trained.model.detector.order == 3
+    assert calibration.twin.curve.limit > 0 and calibration.table()
+    assert [note.text for note in run.notes()] == ["Vπ was checked before this run."]
+    result = labfit.resume(path)  # it is finished, so this only reads its result
+    assert result.baselines == run.result["baselines"]
+    assert labfit.evaluate(path, "model").score == pytest.approx(result.score, abs=0.12)
+    shot, model = recorded_shot(run, 0)
+    assert np.std(frames_x(shot) - respond(model, shot.signals)) < 0.03
+    probes = Probes(shot.trace, shot.signals, shot.layout, model)  # rebuilt from their code
+    assert probes.read(shot.reading.gain, shot.reading.offset).match > 0.99
