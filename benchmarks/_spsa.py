@@ -7,12 +7,13 @@ from labfit.training.learner import Learner, loss_of
 from labfit.training.optimisers import scheduled
 
 
-def spsa(network, dataset, recipe, shots, size=0.01, rate=0.3, share=0.0005):
+def spsa(network, dataset, plant, shots, size=0.01, rate=0.3, share=0.0005):
     """Two shots a step estimate the gradient of everything before the oscilloscope.
 
     The readout is on the host and needs no model, so it gets its exact gradient at `rate`. The
     other weights are perturbed by ±`size` and learn at `share` of that rate.
     """
+    recipe = plant.recipe
     learner = Learner(network, recipe.training, dataset.schema, recipe.seed)
     rng, train, readout = learner.rng, dataset.train, network.layers[-1]
     count = network.values.size - sum(p.value.size for p in readout.parameters.values())
@@ -23,7 +24,7 @@ def spsa(network, dataset, recipe, shots, size=0.01, rate=0.3, share=0.0005):
         direction, losses = rng.choice(np.float32([-1, 1]), count), []
         for sign in (1, -1):
             weights[:] = centre + sign * size * direction
-            outputs = network.forward(inputs, Pass(1, rng))
+            outputs = network.forward(inputs, Pass(1, rng, medium=plant.medium))
             loss, gradient = loss_of(dataset.schema, outputs, targets)
             losses.append(loss)
         readout.backward(gradient, True)

@@ -86,7 +86,7 @@ class Experiment:
             levels = np.interp(share, (0, 1), self.span(name, swings[name]))
             levels[0] = levels[-1] = 0
             times = np.arange(self.samples)
-            if name == "b" and steps:  # its own filter shows in x, but only under steps
+            if steps:  # a channel's own filter shows only under these
                 times -= (times - knots[0]) % self.hold
             played[name] = np.interp(times, knots, levels)
         trace = self.bench.shoot({name: Waveform(v) for name, v in self.volts(played).items()})

@@ -7,7 +7,6 @@ import numpy as np
 
 from labfit.model.blocks import Fibre
 from labfit.model.parameters import changed
-from labfit.shots.alignment import frames_x
 from labfit.shots.locating import MATCH, Response
 from labfit.shots.player import Player
 from labfit.shots.probes import Mismatch
@@ -20,9 +19,10 @@ from labfit_calibration.fitting.search import TRIAL_STEPS, grow, prune
 from labfit_calibration.twin import guesses
 from labfit_calibration.twin.moves import Moves
 from labfit_calibration.twin.takes import NOTHING, Estimate, Takes
-from labfit_calibration.validation import play_silence
+from labfit_calibration.validation import noise_at_rest
 
 J_SWING, WIDEST = 0.65, 3  # half-wave voltages: in most shots, and at most
+USUAL_WEIGHT = 1.2
 LARGEST_WEIGHT = 5  # an arm's curve is explored no further than to where a line would give this
 # A block must cut the misfit by so much: before the arms' curves are known, and after.
 COARSE_GAIN, FINE_GAIN = 0.08, 0.025
@@ -71,6 +71,9 @@ class Survey:
         transfer = self.best.model.transfer
         for name, arm in zip(self.rig.arms, transfer.arms, strict=True):
             self._take(f"{name} over its range", {name: LARGEST_WEIGHT / abs(arm.slope)})
+        if len(transfer.arms) > 1 and not self._is_plain():
+            usual = (USUAL_WEIGHT / abs(arm.slope) for arm in transfer.arms)
+            self._take("All arms", dict(zip(self.rig.arms, usual, strict=True)))
         gentle = {"b": abs(transfer.b_v_pi) / 3} if transfer.b_v_pi else {}
         for _ in range(2 - len(self.rig.arms)):  # with few channels there are few takes
             self._take("J again", gentle)
@@ -85,6 +88,9 @@ class Survey:
         )
         self.best = saturated if saturated.judged < (1 - FINE_GAIN) * plain.judged else plain
         self.best = grow(self.best, moves.usual(), self._fit, enough, FINE_GAIN)
+        self.best = prune(self.best, moves.exchanges(), self._fit_patiently, FINE_GAIN / 2)
+        if self.best.judged > 1.1 * enough:
+            self.best = grow(self.best, moves.distant(), self._fit_patiently, enough, FINE_GAIN)
         if self.best.judged > 1.15 * enough:
             every = moves.rare() | moves.usual()
             self.best = grow(self.best, every, self._fit, enough, 2 * FINE_GAIN)
@@ -98,14 +104,17 @@ class Survey:
         return replace(self.best.model.transfer.loop, substeps=1, pedestals=()).is_paper
 
     def _listen(self) -> None:
-        """Play frames of silence, with the arms nulled, and keep their volts."""
-        shot = play_silence(Player(self.experiment.bench, self.transfer, margin=0))
+        """Keep the noise at rest, in volts."""
+        player = Player(self.experiment.bench, self.transfer, margin=0)
+        self.silence = noise_at_rest(player) * player.transfer.gain * player.transfer.power
         self.experiment.count()
-        self.silence = frames_x(shot) * shot.reading.gain
 
     def _fit(self, start: Estimate, steps: int) -> Fit[Estimate]:
         self.experiment.bench.control.check()
         return self.takes.fit(start, steps, STATIC if steps <= TRIAL_STEPS else NOTHING)
+
+    def _fit_patiently(self, start: Estimate, steps: int) -> Fit[Estimate]:
+        return self.takes.fit(start, max(steps, 8), STATIC if steps <= TRIAL_STEPS else NOTHING)
 
     def _add(self, take: Take) -> None:
         self._fired.append(take)
@@ -212,12 +221,12 @@ class Survey:
     def _take(self, label: str, swings: dict[str, float], roam: float = 0) -> tuple[Take, Response]:
         transfer = self.best.model.transfer
         # Fibres make the response depend on the phase, which has hardly moved since the last take.
-        phase, plain = self.best.model.phases[-1], self._is_plain()
+        phase = self.best.model.phases[-1]
+        # Steps show a channel's own filter, but a plain twin's grid cannot follow them.
+        steps = not self._is_plain() and ("b" in swings or len(swings) > 1)
 
         def attempt() -> tuple[Take, Response]:
-            take = self.experiment.fire(
-                label, {"J": J_SWING * transfer.v_pi} | swings, roam, not plain
-            )
+            take = self.experiment.fire(label, {"J": J_SWING * transfer.v_pi} | swings, roam, steps)
             model = replace(transfer.loop, phase=phase)
             seen = guesses.response(self.experiment, take, model, transfer.v_pi)
             if not seen.match >= MATCH:

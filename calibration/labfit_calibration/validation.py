@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from labfit.model.loop import LoopModel
-from labfit.model.records import shared_signals, simulate
+from labfit.model.records import shared_signals, simulate, with_history
 from labfit.model.signals import Array, Clock, Signals
 from labfit.rig.events import Shot
 from labfit.shots.alignment import frames_x
@@ -42,6 +42,21 @@ def random_signals(player: Player, scale: float) -> Signals:
 def play_silence(player: Player) -> Shot:
     """Bring the player's phase and power up to date."""
     return player.play(random_signals(player, 0), "calibration")
+
+
+def noise_at_rest(player: Player) -> Array:
+    """x in frames of silence, with the arms nulled.
+
+    A fibre may keep the loop oscillating, so what that explains is taken off.
+    """
+    shot = play_silence(player)
+    twin, x, clock = player.model, frames_x(shot), shot.signals.clock
+    if not twin.fibres:
+        return x
+    fine = frames_x(shot, twin.substeps).reshape(len(x), -1).T
+    drive, fed = np.full((x[0].size, len(x)), twin.rest.drive), with_history(twin, clock.cell, fine)
+    left = x - simulate(twin, clock.cell, drive, None, fed).T.reshape(x.shape)
+    return min(x, left[:, 2:], key=np.std)
 
 
 def validate(player: Player) -> tuple[Fitted, float]:

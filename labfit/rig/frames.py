@@ -29,7 +29,7 @@ def plan(clock: Clock, periodic: bool, batch: int, model: LoopModel, skew: float
     settling = math.ceil(model.settling / clock.cell - 1e-6)
     rest, fed = model.rest
     start = margin + settling + (trip and (trip + settling) * (len(_shortfalls(fed)) + 1))
-    peak = min([PROBE_PEAK, *map(abs, model.reach.J or ())])
+    peak = min([max(PROBE_PEAK, abs(rest), abs(rest + fed)), *map(abs, model.reach.J or ())])
 
     def layout(probes: int) -> Layout:
         stretch = max(clock.cells, math.ceil(PROBE_LEVELS * hold / probes))

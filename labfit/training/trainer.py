@@ -62,7 +62,8 @@ def phases_of(recipe: Recipe, on_rig: bool, loop: InLoop | None = None) -> list[
     if not on_rig:
         return [first]
     rate = loop.rate or host.rate / (20 if loop.pretrain else 1)
-    second = Phase("training", True, loop.shots, loop.batch, rate, loop.validations, loop.replays)
+    replays = 0 if host.optimiser == "ridge" else loop.replays
+    second = Phase("training", True, loop.shots, loop.batch, rate, loop.validations, replays)
     return [first] * loop.pretrain + [second] * bool(loop.shots)
 
 

@@ -139,7 +139,7 @@ def _stepped(model: T, free: Sequence[str], step: Array) -> T:
 
 
 def _inverse(normal: Array, damping: float) -> Array:
-    scale = np.sqrt(np.diag(normal)) + 1e-150
+    scale = np.sqrt(np.diag(normal)) + 1e-50
     scales = np.outer(scale, scale)
     inverse: Array = np.linalg.inv(normal / scales + damping * np.eye(len(scale))) / scales
     return inverse

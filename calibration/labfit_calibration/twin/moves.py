@@ -70,6 +70,22 @@ class Moves:
             "feedback's pole": partial(self._pole, "feedback"),
         }
 
+    def distant(self) -> dict[str, Move[Estimate]]:
+        """Those that start far from their best, and need more steps to show their worth."""
+        own = {f"{place}, its own": partial(self._own, place) for place in ("bias", "weights")}
+        return {"generators' filters": self._generators} | own
+
+    def exchanges(self) -> dict[str, Move[Estimate]]:
+        """An echo can stand in for a pole that the detector lacks."""
+
+        def instead(move: Move[Estimate], fit: Fit[Estimate]) -> Estimate | None:
+            old = block_at(fit.model, "detector")
+            start = reshaped(fit.model, "detector", replace(old, echoes=old.echoes[1:]))
+            return move(replace(fit, model=start)) if start and old.echoes else None
+
+        poles = {"pole": self._pole, "steeper": self._steeper}
+        return {k: partial(instead, partial(move, "detector")) for k, move in poles.items()}
+
     def rare(self) -> dict[str, Move[Estimate]]:
         return {
             "spline": self._spline,
@@ -127,6 +143,14 @@ class Moves:
             time = max(own[0].time + estimate.transfer.b_skew / 1.5, own[0].time / 3)
             return reshaped(both, "bias", Filter((Factor(min(time, 3 * own[0].time), 0.75),)))
         return both
+
+    def _own(self, place: str, fit: Fit[Estimate]) -> Estimate | None:
+        """A generator's filter that differs from J's."""
+        loop = fit.model.transfer.loop
+        if getattr(loop, place) or not self._applies(place, fit.model):
+            return None
+        own = loop.generator.poles or (Factor(0.3 * self.takes.cell, 0.75),)
+        return reshaped(fit.model, place, replace(loop.generator, poles=own))
 
     def _pole(self, place: str, fit: Fit[Estimate]) -> Estimate | None:
         old = block_at(fit.model, place)
