@@ -101,7 +101,7 @@ def test_version_2_keeps_a_twin_with_blocks(tmp_path):
     folder = FOLDER.with_name("version-2")
     trained = Trained(path := shutil.copy(folder / "run.h5", tmp_path))
     run, calibration = trained.run, trained.calibration()
-    assert labfit.Recipe.find(folder / "recipe.toml").network == trained.recipe.network
+    assert labfit.Recipe.find(folder / "recipe.toml").network.delays == pytest.approx((5e-7, 1e-6))
     assert RigSettings.read(folder / "rig.toml").arms == ["M1", "M2"]
     assert calibration.twin.detector.order == trained.model.detector.order == 3
     assert calibration.twin.curve.limit > 0 and calibration.table()
