@@ -54,9 +54,21 @@ def python(*words, **environment):
     subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
 
 
+def longest_silence(*words, **environment):
+    """The seconds that a command takes, and the most between two of its lines."""
+    command, moments = [sys.executable, *words], [time.perf_counter()]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=os.environ | environment, **pipes) as process:
+        moments += [time.perf_counter() for _ in process.stdout]
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return round(moments[-1] - moments[0], 1), round(float(np.diff(moments).max()), 1)
+
+
 def start_up():
     demo = ["-m", "labfit", "demo", "--json"]
-    cold = timed(lambda: python(*demo, NUMBA_CACHE_DIR=str(Path("cache").resolve())))
+    cold, silence = longest_silence(*demo, NUMBA_CACHE_DIR=str(Path("cache").resolve()))
+    first = timed(lambda: python("-c", FIRST_SHOT, NUMBA_CACHE_DIR=str(Path("empty").resolve())))
     python(*demo)
     return {
         "import numpy, pydantic": timed(lambda: python("-c", "import numpy, pydantic"), 9),
@@ -65,7 +77,9 @@ def start_up():
         "first shot": timed(lambda: python("-c", FIRST_SHOT), 5),
         "import the API": timed(lambda: python("-c", "from labfit import train"), 5),
         "first window": timed(lambda: python("-c", FIRST_WINDOW, **ui.environment(Path.cwd())), 5),
+        "first shot, compiling": first,
         "demo, compiling": cold,
+        "its longest silence": silence,
         "demo": timed(lambda: python(*demo)),
     }
 
