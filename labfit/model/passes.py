@@ -124,13 +124,16 @@ class _Wiring(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def _wiring(model: LoopModel, clock: Clock, steps: int, periodic: bool, dtype: Any) -> _Wiring:
+def _wiring(model: LoopModel, clock: Clock, steps: int, given: int | None, dtype: Any) -> _Wiring:
+    """So many layers of b and M are `given`, or None if one serves every cycle."""
     cell, hold = clock.cell / model.substeps, clock.cells * model.substeps // steps
     # Periodic weights leave their filter alike in every cycle, once it has settled.
     settled = 1 + math.ceil(max(f.settling for f in model.channel_filters) / clock.period)
-    layers = min(settled, clock.cycles) if periodic else clock.cycles
+    layers = min(settled, clock.cycles) if given is None else clock.cycles
+    filters, wired = circuit(model, cell, hold, clock.cycles, layers, dtype)
     return _Wiring(
-        *circuit(model, cell, hold, clock.cycles, layers, dtype),
+        filters,
+        wired._replace(idle=0 if given is None or model.fibres else layers - given),
         channels=bank(tuple(model.channel_filters), cell, dtype),
         played=np.vstack([np.ones(clock.cells), clock.support(model.delays)]).astype(dtype),
         gains=np.reshape([fibre.gain for fibre in model.fibres], (-1, 1)),
@@ -143,14 +146,15 @@ class GeneralPasses:
     def __init__(self, model: LoopModel, signals: Signals) -> None:
         self.model, self.signals, self.substeps = model, signals, model.substeps
         clock, dtype, arms = signals.clock, signals.J.dtype, len(model.delays)
-        self._wiring = wiring = _wiring(model, clock, len(signals.J), signals.periodic, dtype)
+        given = None if signals.periodic else len(signals.b)
+        self._wiring = wiring = _wiring(model, clock, len(signals.J), given, dtype)
         layers, cells = wiring.circuit.layers[-1] + 1, clock.cells * model.substeps
         self._used = slice(0 if signals.periodic else layers - len(signals.b), layers)
         rows: Array = np.zeros((layers, 1 + arms, clock.cells), dtype)  # b, then each M_d
         rows[self._used, 0] = with_steps(signals.b, clock.cells, 1)
         rows[self._used, 1:] = with_steps(signals.M, clock.cells, 2) * wiring.played[1:]
         rows = with_steps(rows, cells, 2)
-        filter_rows(wiring.channels, work_for(wiring.channels), rows)
+        filter_rows(wiring.channels, work_for(wiring.channels), rows[self._used])
         self._b = np.ascontiguousarray(rows[:, 0, :, None])
         self._M = np.empty((layers, arms + len(model.fibres), cells, 1), dtype)
         self._M[:, :arms, :, 0], self._M[:, arms:, :, 0] = rows[:, 1:], wiring.gains
@@ -195,9 +199,9 @@ class GeneralPasses:
         adjoint.backward(
             groups, filters, wired, work, asked, self._M, x, slopes, d_out, truncation, d_J, sums
         )
-        rows = sums.sum(0)
+        rows = sums.sum(0)[: layers - self._used.start]
         filter_rows(channels, work_for(channels), rows)
-        rows = rows.sum(0, keepdims=True) if signals.periodic else rows[::-1][self._used]
+        rows = rows.sum(0, keepdims=True) if signals.periodic else rows[::-1]
         rows = shared_out(rows, signals.clock.cells, 2)[..., ::-1] * played
         d_b = shared_out(rows[:, 0], signals.b.shape[1], 1)
         return d_b, shared_out(rows[:, 1:], signals.M.shape[2], 2)

@@ -278,3 +278,17 @@ def test_gradients_of_every_weight_of_a_network_on_a_twin(recurrent, basis, reac
 
     errors = dict(gradient_errors(network, loss))
     assert len(errors) == 7 and max(errors.values()) < 1e-6
+
+
+@pytest.mark.parametrize("layers", [0, 1])
+@pytest.mark.parametrize("name", ["two substeps", "short fibre"])
+def test_cycles_without_weights_are_those_with_weights_of_zero(name, layers):
+    model, whole = case([name, "echoes feedback", "one pole weights"], periodic=False)
+    whole.b[: 3 - layers] = whole.M[: 3 - layers] = 0
+    short = replace(whole, b=whole.b[3 - layers :], M=whole.M[3 - layers :])
+    one, other = Solution(model, short), Solution(model, whole)
+    np.testing.assert_allclose(one.x, other.x, atol=1e-12)
+    (d_J, d_b, d_M), expected = one.adjoint(one.out), other.adjoint(one.out)
+    np.testing.assert_allclose(d_J, expected[0], atol=1e-12)
+    np.testing.assert_allclose(d_b, expected[1][3 - layers :], atol=1e-12)
+    np.testing.assert_allclose(d_M, expected[2][3 - layers :], atol=1e-12)

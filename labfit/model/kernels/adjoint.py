@@ -116,6 +116,8 @@ def _backward(
                 place = (step * driven + cycle) * batch + column
                 sum_steps(work, n, d_J, place, -driven * batch, left, hold, 1.0)
 
+            if cycle < circuit.idle:
+                continue
             filtered(bank, FEEDBACK, work, n)
             for d in range(len(shifts)):
                 source = now - shifts[d]

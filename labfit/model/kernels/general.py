@@ -50,6 +50,7 @@ class Circuit(NamedTuple):
     rest: float  # J before the first cycle
     fed_at_rest: float
     settled: bool  # instead, the signals have held their first values for ever
+    idle: int = 0  # cycles at the start in which nothing is fed back
 
 
 @compiled
@@ -175,7 +176,7 @@ def _forward(
     gets the model's x in any case.
     """
     hold, block, lead, layers, shifts, fractions, pedestals, low, high = circuit[:9]
-    offset, limit, pieces, guide, kind, rest, fed_at_rest, settled = circuit[9:]
+    offset, limit, pieces, guide, kind, rest, fed_at_rest, settled, idle = circuit[9:]
     (steps, driven, batch), inputs = J.shape, bank.inputs
     drive, fed, summed = inputs[GENERATOR], inputs[FEEDBACK], inputs[DRIVER]
     cycles, cells, bent, zero = len(layers), steps * hold, len(pieces) > 0, spread(0.0, x)
@@ -187,7 +188,7 @@ def _forward(
     for cycle in range(-1, cycles):
         began, resting = max(cycle, 0), cycle < 0 and not settled
         layer, read = layers[began], cycle - cycles + out.shape[1]
-        bias, arms = b[layer], len(shifts) if cycle >= 0 or (settled and measured) else 0
+        bias, arms = b[layer], len(shifts) if cycle >= idle or (settled and measured) else 0
         for first in range(0, cells if cycle >= 0 else 1, block):
             n = min(block, cells - first) if cycle >= 0 else 1
             count, now = n if cycle >= 0 else 0, began * cells + first
