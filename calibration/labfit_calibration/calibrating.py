@@ -101,13 +101,14 @@ def _uncertainties(found: Survey) -> dict[str, float]:
     for name in (name for name in errors if "delay" in name or "skew" in name):
         errors[name] = math.hypot(errors[name], GRID_ERROR * experiment.cell)
     unseen = LEAST_DROOP / (math.tau * experiment.samples * experiment.cell)
-    # The phase that is kept comes from a later shot's probes, which are shorter than a take.
+    # The phase and the offset come from a later shot's probes, which are shorter than a take.
     shorter = math.sqrt(experiment.samples / experiment.opening)
     return (
         {"loop.detector.high_pass": unseen}
         | errors
         | {
             "phase": shorter * deviations["phases.0"],
+            "offset": shorter * math.sqrt(len(found.takes.takes)) * deviations["transfer.offset"],
             "latency": float(np.std(found.best.model.latencies)),  # the jitter from shot to shot
         }
     )

@@ -26,7 +26,7 @@ USUAL_WEIGHT = 1.2
 LARGEST_WEIGHT = 5  # an arm's curve is explored no further than to where a line would give this
 # A block must cut the misfit by so much: before the arms' curves are known, and after.
 COARSE_GAIN, FINE_GAIN = 0.08, 0.025
-NEAR_NOISE = 1.03
+NEAR_NOISE, FINEST = 1.03, 0.002  # times the noise, and in x: no block is sought below these
 COARSER = {False: 0.08, True: 0.7}  # what a coarser grid may add to the misfit
 STATIC = r"arms\.\d+\.(curve|null)"  # what no filter has a bearing on
 
@@ -79,7 +79,7 @@ class Survey:
             self._take("J again", gentle)
         self.best = self._fit(self.best.model, 12)
         self._listen()
-        enough = NEAR_NOISE * float(self.silence.std())
+        enough = max(NEAR_NOISE * float(self.silence.std()), FINEST * abs(transfer.gain))
         self._take("J over its range", gentle, WIDEST * transfer.v_pi)
         moves = Moves(self.takes, self.rig.loop.response_time)
         # Unless saturation is tried first, a fit would spoil the filters to make up for it.
@@ -97,7 +97,7 @@ class Survey:
         self.best = prune(self.best, moves.undoing(), self._fit, FINE_GAIN / 2)
         # A finer grid slows training, and costs a plain loop its fast passes and its wide range.
         self.best = prune(self.best, {"grid": moves.coarser}, self._fit, COARSER[self._is_plain()])
-        self.best = self.takes.fit(self.best.model, hold_out=False)
+        self.best = self.takes.polish(self.best.model)
         diagnosis.check_twin(self.rig, self.best)
 
     def _is_plain(self) -> bool:

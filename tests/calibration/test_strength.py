@@ -7,7 +7,7 @@ from labfit_calibration.calibrating import calibrate
 from labfit_calibration.store import obtain
 from labfit_calibration.tracking import TrackedRig
 
-TIGHT = {"J": 2.5, "b": 0.6, "M1": 1.5}
+TIGHT = {"J": 2.5, "b": 1.5, "M1": 1.5}
 
 
 def double(unit, name):

@@ -7,10 +7,10 @@ import pytest
 
 import labfit
 from labfit.errors import LabFitError, SettingError, Stopped
-from labfit.events import Notice
+from labfit.events import Notice, Progress
 from labfit.network import chain
 from labfit.training.events import Step, Validated
-from labfit.training.plants import plant
+from labfit.training.scores import scoring
 
 SHORT = {"training.steps": 60, "training.validations": 1}
 
@@ -124,7 +124,8 @@ def test_an_unfinished_run_does_not_pass_for_a_trained_one(train, tmp_path, stop
         ({"network.nodes": 20000, "training.optimiser": "descent"}, "invert"),
         ({"network.nodes": 20000, "training.optimiser": "ridge"}, "invert"),
         (
-            {"training.optimiser": "ridge", "training.ridge": 1e-300, "network.layers.0.init": 0},
+            {"training.optimiser": "ridge", "training.tune_reservoir": False}
+            | {"training.ridge": 1e-300, "network.layers.0.init": 0},
             "ridge: is too small",
         ),
     ],
@@ -145,11 +146,11 @@ def test_the_limit_counts_every_weight(monkeypatch):
 def test_long_frames_are_scored_in_smaller_batches(train, monkeypatch):
     run, events = train().run, []
     whole = labfit.evaluate(run).score
-    monkeypatch.setattr(plant, "MODEL_BATCH_CELLS", 20 * 1200)
+    monkeypatch.setattr(scoring, "MODEL_BATCH_CELLS", 20 * 1200)
     assert labfit.evaluate(run, control=labfit.Control([events.append])).score == pytest.approx(
         whole
     )
-    assert [event.done for event in events] == [20, 40]
+    assert [event.done for event in events if isinstance(event, Progress)] == [20, 40]
 
 
 def test_python_takes_numpy_numbers_and_paths_in_the_home_folder(train, tmp_path, monkeypatch):

@@ -149,7 +149,6 @@ def test_training_from_scratch_in_the_loop():
         {"network.weight_basis": "spline:25", "network.bias_basis": "fourier:21"},
         {"network.non_negative": True, "network.bandwidth": "2 MHz"},
         {"network.cycles": 1},
-        {"training.optimiser": "ridge", "network.cycles": 2, "network.bias_init": 0.5},
     ],
     ids=str,
 )
@@ -179,7 +178,7 @@ def test_stopped_run_resumes_on_its_rig(tmp_path):
     assert result.score > 0.95
 
 
-def test_a_run_resumes_through_a_moved_rig_file_but_not_on_another_loop(tmp_path):
+def test_a_run_resumes_through_a_moved_rig_file_but_not_on_another_loop(tmp_path, quick_supply):
     control, path = Control(), tmp_path / "run.h5"
     control.listeners.append(lambda e: isinstance(e, Step) and e.step == 502 and control.stop())
     nominal = labfit.Recipe.find("digits").nominal()

@@ -118,7 +118,7 @@ def test_failed_point_loses_nothing_and_finished_points_are_skipped(tmp_path):
     assert again.as_json()["runs"][0]["seconds"] == first.as_json()["runs"][0]["seconds"]
 
 
-def test_points_on_a_rig_file_run_here_in_turn(tmp_path):
+def test_points_on_a_rig_file_run_here_in_turn(quick_supply, tmp_path):
     changes = {"training.steps": 300, "in_loop.shots": 2, "in_loop.batch": 128}
     with Server("sim:bench:1", labfit.Recipe.find("digits").nominal()) as server:
         (rig := tmp_path / "rig.toml").write_text(server.rig.to_toml())

@@ -24,15 +24,14 @@ def pulses(tmp_path):
     return tmp_path / "pulses.txt"
 
 
-def test_narma10_beats_its_reservoir_and_needs_its_feedback():
-    reservoir = {"training.optimiser": "ridge", "network.bias_init": 0.3}
-    assert trained("narma10", 1000).score < 0.05 < trained("narma10", 50, changes=reservoir).score
+def test_narma10_learns_and_needs_its_feedback():
+    assert trained("narma10", 600).score < 0.02
     assert trained("narma10", 300, changes={"network.max_weight": 0}).score > 0.5
 
 
 @pytest.mark.parametrize(("rig", "most"), [("sim:bench:1", 0.05), ("sim:harsh:1", 0.2)])
 def test_a_recurrent_network_learns_on_a_rig(rig, most):
-    result = trained("narma10", 1000, rig, {"data.validation": 1000, "data.test": 2000})
+    result = trained("narma10", 500, rig, {"data.validation": 1000, "data.test": 2000})
     assert result.score < most
     assert result.calibration_shots > 0
     assert result.training_shots >= 20

@@ -57,6 +57,7 @@ def slope(problem: Problem[T], model: T, misfit: Array, names: Sequence[str]) ->
     return (moved(CENTRAL_NUDGE) - moved(-CENTRAL_NUDGE)) / (2 * CENTRAL_NUDGE * unit)
 
 
+@np.errstate(all="ignore")  # a wild trial is rejected by its cost
 def fit(
     problem: Problem[T], start: T, free: Sequence[str], steps: int = 30, tolerance: float = 1e-3
 ) -> Fit[T]:
@@ -71,8 +72,7 @@ def fit(
         while damping < 1e3 and cost == before:
             trial = _stepped(model, free, _inverse(normal, damping) @ pull)
             try:
-                with np.errstate(all="ignore"):  # a wild trial is rejected by its cost
-                    new = problem.misfit(trial)
+                new = problem.misfit(trial)
             except (ValueError, OverflowError, ZeroDivisionError):
                 new = misfit
             if _cost(new[:used]) < cost:

@@ -73,7 +73,7 @@ class Moves:
     def distant(self) -> dict[str, Move[Estimate]]:
         """Those that start far from their best, and need more steps to show their worth."""
         own = {f"{place}, its own": partial(self._own, place) for place in ("bias", "weights")}
-        return {"generators' filters": self._generators} | own
+        return {"generators' filters": self._generators, **own}
 
     def exchanges(self) -> dict[str, Move[Estimate]]:
         """An echo can stand in for a pole that the detector lacks."""

@@ -74,13 +74,26 @@ class Takes:
         self.swings = {k: np.array([take.swings[k] for take in takes]) for k in takes[0].swings}
         self._kept: dict[str, dict[Hashable, Any]] = {}
 
-    def fit(
-        self, start: Estimate, steps: int = 30, fixed: str = NOTHING, hold_out: bool = True
-    ) -> Fit[Estimate]:
+    def fit(self, start: Estimate, steps: int = 30, fixed: str = NOTHING) -> Fit[Estimate]:
         """`fixed` is a pattern for numbers that stay as they are."""
-        held_out = int(HELD_OUT * (self.swings["J"].shape[1] - self.unknown)) * hold_out
+        held_out = int(HELD_OUT * (self.swings["J"].shape[1] - self.unknown))
         free = [name for name in start.free() if not re.search(fixed, name)]
         return fit(Problem(self.misfit, self.cell, OWN, held_out), start, free, steps)
+
+    def polish(self, start: Estimate) -> Fit[Estimate]:
+        """The last fit, on all samples. It moves the model in time, and leaves the records alone.
+
+        Resampling a record smooths its noise by more at some latencies, which a fit would favour.
+        """
+        volts = self._volts(start.latencies, 1)
+
+        def misfit(estimate: Estimate) -> Array:
+            x, late = self.model(estimate), np.subtract(estimate.latencies, start.latencies)
+            slope = np.gradient(x, self.cell, axis=0)
+            x += late * (late / 2 * np.gradient(slope, self.cell, axis=0) - slope)
+            return (volts - estimate.transfer.offset - estimate.transfer.gain * x)[self.unknown :]
+
+        return fit(Problem(misfit, self.cell, OWN), start, start.free())
 
     def misfit(self, estimate: Estimate) -> Array:
         """In volts: in units of x, a larger gain would seem to fit better."""
