@@ -1,6 +1,4 @@
-"""Two reservoirs to set beside a trained loop, each tuned on the validation split."""
-
-from dataclasses import replace
+"""A digital reservoir to set beside a trained loop, tuned on the validation split."""
 
 import numpy as np
 from reservoirpy.mat_gen import uniform
@@ -8,10 +6,7 @@ from reservoirpy.nodes import Reservoir, Ridge
 from scipy.optimize import differential_evolution
 
 from labfit.data.load import load
-from labfit.events import Control
 from labfit.training.learner import score_of
-from labfit.training.plants.plant import open_plant
-from labfit.training.trainer import Trainer, phases_of
 
 WASHOUT = 200  # for ReservoirPy, which plays each split as one series
 TUNING_STEPS = 5000  # of the training split, in each of ReservoirPy's trials
@@ -29,27 +24,6 @@ def search(error, ranges):
         lambda logs: error(settings(logs)), bounds, popsize=3, maxiter=7, polish=False, seed=0
     )
     return settings(found.x)
-
-
-def reservoir_mode(recipe, noise):
-    """Changes that make a recipe its best reservoir, on a model with this much noise."""
-    dataset = load(recipe.data)
-    fixed = {"training.optimiser": "ridge", "training.steps": 200, "training.validations": 1}
-
-    def error(changes):
-        trial = recipe.changed(fixed | changes | {"network.noise": noise})
-        with open_plant(trial, "model", Control()) as plant:
-            trainer = Trainer(dataset, plant.build(dataset.schema), plant)
-            trainer.run([replace(phases_of(trial, on_rig=False)[0], steps=30)])
-        return trainer.least_error
-
-    ranges = {
-        "network.input_scale": (0.01, 3),
-        "network.weight_init": (0.3, 3),
-        "network.bias_init": (0.05, 1.5),
-        "training.ridge": (1e-12, 1e-4),
-    }
-    return fixed | search(error, ranges)
 
 
 class EchoState:

@@ -11,13 +11,10 @@ import typer
 from sklearn.neighbors import KNeighborsClassifier
 
 import labfit
-from benchmarks._reservoirs import EchoState, reservoir_mode
+from benchmarks._reservoirs import EchoState
+from benchmarks._shared import DATA, FIRST_UNIT
 from labfit.data.load import load
 from labfit.network.conversions import as_ordinary
-
-FIRST_UNIT = 1000  # units below 100 were used for tuning
-BENCH_NOISE, NOISE_TIME = 0.007, 25e-9  # the level that `sim:bench` is specified to have
-DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 def over_seeds(label, measure, seeds):
@@ -34,15 +31,11 @@ def trained(recipe, rig, seed, out=False):
 
 
 def forecasting(recipe, seeds):
-    network, figures = recipe.network, {}
-    cell = network.node_time / network.cells_per_node
-    for rig, noise in ("model", 0), ("sim:bench", BENCH_NOISE * (NOISE_TIME / cell) ** 0.5):
-        changes = reservoir_mode(recipe, noise)
-        reservoir = partial(trained, recipe.changed(changes), rig)
+    figures, reservoir = {}, recipe.changed({"training.optimiser": "ridge"})
+    for rig in "model", "sim:bench":
         figures[rig] = {
             "nmse": over_seeds(rig, partial(trained, recipe, rig), seeds),
-            "reservoir_mode_nmse": over_seeds(f"reservoir mode on {rig}", reservoir, seeds),
-            "reservoir_mode_settings": changes,
+            "reservoir_mode_nmse": over_seeds("reservoir", partial(trained, reservoir, rig), seeds),
         }
     peer = EchoState(recipe)
     errors = over_seeds("ReservoirPy", peer.test_error, seeds)
