@@ -37,7 +37,7 @@ def environment(checkout, home):
 def timed(checkout, rig):
     """Both versions drive today's emulators."""
     with tempfile.TemporaryDirectory() as home:
-        serve = [sys.executable, "-m", "labfit", *SERVE, rig, "--rig-out", "rig.toml"]
+        serve = [sys.executable, "-m", "labfit", *SERVE, rig, "--write-rig", "rig.toml"]
         quiet = {"cwd": home, "stdout": subprocess.DEVNULL}
         with subprocess.Popen(serve, env=environment(HERE, home), **quiet) as server:
             try:
