@@ -53,7 +53,7 @@ def opened(
     """
     connections = settings.connections
     if settings.script:
-        connections |= locate(settings.script, path, settings.channels)
+        connections |= locate(settings.script, path, settings.channels, settings.simulated)
     found: dict[str, Any] = {}
     errors: dict[str, RigError] = {}
     with ExitStack() as stack:

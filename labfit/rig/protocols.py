@@ -24,8 +24,11 @@ def load_factor(load: float) -> float:
 
 
 def is_simulated(identity: str) -> bool:
-    """LabFit's simulated instruments say so in their maker's name or their serial number."""
-    return bool(re.search(r"^LabFit,Simulated|[,:]SIM\d{7}\b", identity))
+    """LabFit's simulated instruments say so in their maker's name or their serial number.
+
+    For a script, only its rig file can say.
+    """
+    return bool(re.search(r"^LabFit,Simulated|^The simulated script|[,:]SIM\d{7}\b", identity))
 
 
 @dataclass(frozen=True)

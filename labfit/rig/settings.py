@@ -184,8 +184,8 @@ class RigSettings(Settings):
     name: str = "My bench"
     """Shown in the app and in reports."""
     simulated: bool = False
-    """Set by `labfit sim serve`: loads count as confirmed, and ramps do not wait. It is refused
-    unless every instrument says that it is simulated."""
+    """For emulated instruments, or a script that only computes: results are labelled simulated,
+    loads count as confirmed, and ramps do not wait. It is refused with any real instrument."""
     v_pi: Volts = Field(gt=0)
     """Roughly the half-wave voltage of the neuron's modulator."""
     detector_volts: Volts = Field(1, gt=0)
@@ -279,7 +279,7 @@ class RigSettings(Settings):
     def _check_simulated(self) -> Self:
         """A copy of a served file is refused early. `Bench` then asks the instruments."""
         addresses = [unit.address for unit in (*self.generators.values(), self.scope)]
-        local = r"^sim:|127\.0\.0\.1|localhost"
+        local = r"^sim:|^script$|127\.0\.0\.1|localhost"
         if self.simulated and not all(re.search(local, address) for address in addresses):
             raise ValueError("simulated is true, but these are real instruments; remove that line")
         return self

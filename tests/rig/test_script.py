@@ -297,3 +297,12 @@ def test_the_manuals_pyvisa_example_drives_the_emulators(rig):
         assert server.played["J"].volts == pytest.approx(np.tile(RAMP, 4), abs=2e-3)
         assert np.ptp(trace.volts()) > 1.5 and trace.step < 25e-9
         assert "J" not in server.outputs_on()
+
+
+@pytest.mark.parametrize("simulated", [False, True])
+def test_only_its_rig_file_makes_a_script_simulated(rig, simulated):
+    path = rig()
+    path.write_text("simulated = true" * simulated + path.read_text())
+    with connect(path, Nominal(), Control()) as bench:
+        assert bench.simulated == simulated
+        assert RigSettings.from_toml(bench.settings.to_toml()).simulated == simulated

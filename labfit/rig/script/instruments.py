@@ -26,10 +26,14 @@ class Script(Connection):
 
     memory: int
     channels: dict[str, Channel]
+    simulated: bool
 
 
 def locate(
-    script: ScriptSettings, rig_file: Path | None, channels: Mapping[str, Channel]
+    script: ScriptSettings,
+    rig_file: Path | None,
+    channels: Mapping[str, Channel],
+    simulated: bool = False,
 ) -> dict[str, Connection]:
     """The script by its label. Settings without a file, such as a run's copy, may not run one."""
     if not rig_file:
@@ -39,6 +43,7 @@ def locate(
         timeout=script.timeout,
         memory=script.memory,
         channels=dict(channels),
+        simulated=simulated,
     )
     return {LABEL: found}
 
@@ -51,7 +56,8 @@ class ScriptGenerator:
     def __init__(self, script: Script) -> None:
         if not (path := Path(script.address)).is_file():
             raise RigError(f"There is no script {path}. Correct script.file in the rig file.")
-        self.identity, self.memory = f"The script {path}", script.memory
+        self.identity = f"The {'simulated ' * script.simulated}script {path}"
+        self.memory = script.memory
         self.trace: Trace | None = None
         self._path, self._timeout, self._channels = path, script.timeout, script.channels
         self._shot: tuple[dict[str, NDArray[np.float64]], float] | None = None
