@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,12 +19,13 @@ PAGES = {p.name: p for p in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*
 TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 
 
+def fenced(language, page):
+    return re.findall(rf"^```{language}\n(.*?)^```", TEXTS[page], re.M | re.S)
+
+
 def blocks(language):
     """A shell example is fenced as `sh` only if it needs no hardware and no files of one's own."""
-    found = {
-        name: re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
-        for name, text in TEXTS.items()
-    }
+    found = {name: fenced(language, name) for name in TEXTS if name != "tutorial.md"}
     return [pytest.param(examples, id=name) for name, examples in found.items() if examples]
 
 
@@ -32,14 +34,31 @@ def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def run(line):
+    program, *arguments = shlex.split(line, comments=True)
+    assert program == "labfit"
+    with pytest.raises(SystemExit) as ended:
+        main(arguments)
+    assert ended.value.code == 0, line
+
+
 @pytest.mark.parametrize("examples", blocks("sh"))
 def test_shell_examples(examples):
     for line in "".join(examples).splitlines():
-        program, *arguments = shlex.split(line, comments=True)
-        assert program == "labfit"
-        with pytest.raises(SystemExit) as ended:
-            main(arguments)
-        assert ended.value.code == 0, line
+        run(line)
+
+
+def test_the_tutorial_leads_to_a_result(capsys):
+    """As a reader follows it, but for shorter training."""
+    shutil.copytree(ROOT / "docs" / "tutorial", ".", dirs_exist_ok=True)
+    for name in "pretend.toml", "pretend.py":
+        assert Path(name).read_text(encoding="utf-8") in TEXTS["tutorial.md"]
+    for line in "".join(fenced("sh", "tutorial.md")).splitlines():
+        run(line + " --set training.steps=600" * line.startswith("labfit train"))
+    assert "still holds" in capsys.readouterr().err  # training reused the calibration
+    result = labfit.Run("green.h5").result
+    assert result["simulated"] and result["test_nmse"] < 0.05 < result["baselines"]["linear"]
+    assert abs(labfit.Measurement.load("curve.h5")["v_pi"] - 5.3) < 0.05
 
 
 @pytest.mark.parametrize("examples", blocks("python"))
