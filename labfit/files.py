@@ -1,8 +1,9 @@
-"""New files, which appear whole or not at all, and never replace another."""
+"""Writing files so that they appear whole or not at all."""
 
 import os
 import secrets
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -26,17 +27,41 @@ def check_new(name: File, *suffixes: str) -> Path:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[Path]:
-    """Gives a draft to write, which takes the name `path` once it is on the disk."""
+    """Gives a draft to write, which takes the unused name `path` once it is on the disk."""
     path = check_new(path)
+    try:
+        with _drafted(path, lambda draft: draft.rename(check_new(path))) as draft:
+            yield draft
+    except OSError as error:
+        raise LabFitError(f"Cannot write {path}: {reason(error)}. Choose another place.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a draft to write, which then takes the place of any file at `path` in one step.
+
+    A link stays a link, and the file keeps its permissions.
+    """
+    target = path.resolve()
+    try:
+        if target.exists():
+            target.open("r+b").close()  # renaming would get past a file that is read-only
+        with _drafted(target, lambda draft: draft.replace(target)) as draft:
+            yield draft
+            with suppress(OSError):  # there is no such file yet, or a share has no permissions
+                shutil.copymode(target, draft)
+    except OSError as error:
+        raise LabFitError(f"Cannot write {path}: {reason(error)}. It is unchanged.") from None
+
+
+@contextmanager
+def _drafted(path: Path, finish: Callable[[Path], object]) -> Iterator[Path]:
     draft = path.with_name(f".draft-{secrets.token_hex(6)}{path.suffix}")
     try:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        check_new(path)
-        draft.rename(path)
-    except OSError as error:
-        raise LabFitError(f"Cannot write {path}: {reason(error)}. Choose another place.") from None
+        finish(draft)
     finally:
         with suppress(OSError):
             draft.unlink()

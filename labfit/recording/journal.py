@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from labfit.errors import LabFitError
-from labfit.files import reason
+from labfit.files import replacing
 from labfit.recording.access import is_live, sole_writer
 from labfit.recording.label import Line
 from labfit.recording.run import Run
@@ -35,12 +35,8 @@ def read_journal(path: Path) -> list[Line]:
 
 def write_journal(path: Path, kind: str, text: str) -> None:
     lines = [*read_journal(path), Line(datetime.now().astimezone(), kind, text)]
-    draft = journal_of(path).with_suffix(".draft")
-    try:
+    with replacing(journal_of(path)) as draft:
         draft.write_bytes(LINES.dump_json(lines, indent=1))
-        draft.replace(journal_of(path))
-    except OSError as error:
-        raise LabFitError(f"Cannot write beside {path}: {reason(error)}.") from None
 
 
 def move_into(run: Run) -> None:

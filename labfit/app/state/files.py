@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from labfit.errors import LabFitError
-from labfit.files import check_new, new_file
+from labfit.files import check_new, new_file, replacing
 from labfit.folders import folder
 from labfit.rig.settings import Nominal
 from labfit.settings import Settings
@@ -43,5 +43,6 @@ def save_settings(settings: Settings, path: Path) -> str:
     backup = next(name for name in names if not name.exists())
     with new_file(backup) as draft:
         shutil.copyfile(path, draft)
-    path.write_text(text, encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
     return f"Saved {path.name}. What it held before is in {backup.name}."

@@ -9,6 +9,7 @@ from filelock import Timeout
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from labfit.errors import LabFitError
+from labfit.files import replacing
 from labfit.folders import folder
 from labfit.locks import lock
 from labfit.rig.names import RigName
@@ -68,7 +69,5 @@ class QueueFile:
         return items
 
     def save(self, items: list[Item]) -> None:
-        """In one step, so that a crash leaves the old queue or the new one."""
-        draft = self.path.with_suffix(".draft")
-        draft.write_bytes(ITEMS.dump_json(items, indent=1))
-        draft.replace(self.path)
+        with replacing(self.path) as draft:
+            draft.write_bytes(ITEMS.dump_json(items, indent=1))

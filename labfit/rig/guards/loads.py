@@ -8,6 +8,7 @@ import tomlkit
 
 from labfit.errors import LabFitError
 from labfit.events import Control
+from labfit.files import replacing
 from labfit.rig.connect import connect
 from labfit.rig.errors import RigError
 from labfit.rig.limits import Waveform
@@ -52,8 +53,8 @@ def confirm_load(rig: Path, channel: str, scope_input: int, control: Control) ->
     if is_right != stated.load_confirmed:
         document = tomlkit.parse(rig.read_text(encoding="utf-8-sig"))
         document["channels"][channel]["load_confirmed"] = is_right
-        (draft := rig.with_name(f".{rig.name}.new")).write_text(document.as_string(), "utf-8")
-        draft.replace(rig.resolve())
+        with replacing(rig) as draft:
+            draft.write_text(document.as_string(), "utf-8")
     if is_right:
         return load
     if abs(ratio * load_factor(stated.load) / 2 - 1) <= TOLERANCE:
