@@ -33,3 +33,6 @@ class SettingError(LabFitError):
 
 class Stopped(LabFitError):
     """The operator stopped the work."""
+
+    def __init__(self, text: str = "Stopped by the operator.") -> None:
+        super().__init__(text)

@@ -76,7 +76,7 @@ class Control:
         """Called by the work where it can safely wait or end."""
         self._running.wait()
         if self.stopped:
-            raise Stopped("Stopped by the operator.")
+            raise Stopped
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:

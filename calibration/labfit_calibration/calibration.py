@@ -19,6 +19,7 @@ from labfit.rig.settings import Feedback, Nominal, RigSettings
 from labfit.settings import with_error
 from labfit.shots.sampling import delayed, wrapped
 from labfit.shots.transfer import Transfer
+from labfit_calibration.calibration_file import Newer, contents, image
 from labfit_calibration.twin.described import findings, label
 
 
@@ -157,8 +158,6 @@ class Calibration:
 
     def save(self, target: Path | str | BinaryIO) -> None:
         """Write an HDF5 file, never over another."""
-        from labfit_calibration.calibration_file import image
-
         if isinstance(target, Path | str):
             with new_file(Path(target)) as draft:
                 draft.write_bytes(image(self))
@@ -167,8 +166,6 @@ class Calibration:
 
     @classmethod
     def load(cls, source: Path | str | BinaryIO) -> Self:
-        from labfit_calibration.calibration_file import Newer, contents
-
         name = str(source) if isinstance(source, Path | str) else "The stored data"
         try:
             values = contents(source)

@@ -8,14 +8,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from labfit.errors import LabFitError, Stopped
+from labfit.errors import LabFitError
 from labfit.events import Progress
 from labfit.measurements.feedback import survey
 from labfit.measurements.modulator import SWING, Modulator, Sweep, sweep, wrapped
 from labfit.measurements.probe import Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
-from labfit.rig.errors import LimitError, RigError
+from labfit.rig.errors import halts_rig
 from labfit.settings import Settings, Volts
 
 POINTS, BIAS_STEPS = 60, 15
@@ -49,7 +49,7 @@ def set_points_kept(probe: Probe) -> Iterator[None]:
         yield
         put_back()
     except LabFitError as error:
-        if isinstance(error, LimitError) or not isinstance(error, Stopped | RigError):
+        if not halts_rig(error):
             put_back()  # the rig stays on after a refusal
         raise
     finally:

@@ -25,7 +25,7 @@ from labfit.rig.settings import RigSettings
 from labfit.settings import si
 from labfit.shots.alignment import cell_means
 from labfit.shots.ports import Ports
-from labfit.shots.sampling import correlated
+from labfit.shots.sampling import block_means, correlated
 from labfit.shots.transfer import Transfer
 from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
@@ -137,7 +137,7 @@ class Played(Event):
         (drive,) = self.volts.values()
         period = self.samples // periods
         first, width = max(self.samples - period - period // 4, 0), max(period // 500, 1)
-        drive = _blocks(drive[first : first + period], width)
+        drive = block_means(drive[first : first + period], width)
         start = np.array([self.lag + first * self.cell])
         return drive, cell_means(self.trace, start, width * self.cell, len(drive))[0]
 
@@ -156,10 +156,6 @@ def spectrum(volts: Array, step: float) -> tuple[Array, Array]:
     """Frequencies above 0, and at each the rms volts of a tone there, in dBV."""
     frequency, power = periodogram(volts.astype(float), 1 / step, "hann", scaling="spectrum")
     return frequency[1:], 10 * np.log10(np.maximum(power[1:], 1e-20))
-
-
-def _blocks(values: Array, width: int) -> Array:
-    return np.asarray(values[: len(values) // width * width].reshape(-1, width).mean(1))
 
 
 class Repeater:
@@ -204,7 +200,7 @@ class Repeater:
         width = max(len(drive) // CURVE_POINTS, 1)
         cell, margin = width * self._cell, len(drive) // width // 8 + 1
         # The rest at both ends tells a lag from one that is half a period longer.
-        levels = np.pad(_blocks(drive, width), margin, constant_values=drive[0])
+        levels = np.pad(block_means(drive, width), margin, constant_values=drive[0])
         shapes = np.polynomial.chebyshev.chebvander(np.interp(levels, _ends(drive), (-1, 1)), 15)
         shapes = orth(shapes[:, 1:] - shapes[:, 1:].mean(0), 1e-6).T
         lags = math.ceil(LATENCY / cell) + 1

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from labfit.errors import LabFitError, Stopped
+from labfit.errors import LabFitError
 from labfit.events import Control, Notice
-from labfit.rig.errors import BadTrace, Fault, LimitError, RigError
+from labfit.rig.errors import BadTrace, Fault, LimitError, RigError, halts_rig
 from labfit.rig.guards.ranging import Ranging
 from labfit.rig.guards.sources import Sources, settle
 from labfit.rig.limits import Waveform, channel_limits, held_back, require_within
@@ -186,7 +186,7 @@ class Bench:
                 try:
                     yield
                 except LabFitError as error:
-                    if isinstance(error, Stopped | RigError) and not isinstance(error, LimitError):
+                    if halts_rig(error):
                         raise
                     refusal = error
         if refusal:

@@ -1,6 +1,6 @@
 """What can go wrong on a rig."""
 
-from labfit.errors import LabFitError
+from labfit.errors import LabFitError, Stopped
 
 
 class RigError(LabFitError):
@@ -29,3 +29,8 @@ class Fault(RigError):
 
 class BadTrace(Fault):
     """A record is clipped, short or stale, or shows that a channel did not play."""
+
+
+def halts_rig(error: BaseException) -> bool:
+    """A stop or a fault of the rig does. A signal beyond the limits was never sent, so does not."""
+    return isinstance(error, Stopped | RigError) and not isinstance(error, LimitError)

@@ -70,7 +70,7 @@ class Switchboard:
                     if stopped():  # `off` may have given up waiting for the gate
                         self.sources[label].off()
         if stopped():
-            raise Stopped("Stopped by the operator.")
+            raise Stopped
 
     def off(self, labels: Iterable[str]) -> None:
         """The laser first, then the others together. One that fails does not hold up the rest."""
@@ -155,7 +155,7 @@ def stop_on_signals(stop: Callable[[], None]) -> Iterator[None]:
             if first.locked():
                 _repeats.postpone()  # for whoever reports what went wrong
     if first.locked() or heard.is_set():
-        raise Stopped("Stopped by the operator.")
+        raise Stopped
 
 
 @contextmanager

@@ -23,6 +23,11 @@ def correlated(signal: Array, pattern: Array, lags: int) -> Array:
     return np.fft.irfft(spectrum, size)[..., :lags]
 
 
+def block_means(signal: Array, count: int) -> Array:
+    """The mean of each `count` values in turn. Any that are left over are dropped."""
+    return np.asarray(signal[: len(signal) // count * count].reshape(-1, count).mean(1))
+
+
 def wrapped(phase: float) -> float:
     """The same phase, within ±π."""
     return math.remainder(phase, math.tau)

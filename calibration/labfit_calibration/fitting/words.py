@@ -3,16 +3,20 @@
 from labfit.model.blocks import Curve, Filter
 from labfit.settings import si
 
-ORDERS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth")
+ORDERS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth")
+
+
+def order_words(order: int) -> str:
+    """Such as "a third-order" and "an eighth-order"."""
+    word = ORDERS[order - 1] if order <= len(ORDERS) else f"{order}th"
+    return f"{'an' if order in (8, 11, 18) else 'a'} {word}-order"
 
 
 def filter_words(block: Filter) -> list[str]:
     """Such as "a third-order low-pass at 810 kHz" and "an echo of 6% after 240 ns"."""
     found = []
     if block.poles:
-        order = ORDERS[block.order - 1] if block.order <= len(ORDERS) else f"{block.order}th"
-        kind = f"{'an' if order[0] == 'e' else 'a'} {order}-order"
-        corner = block.corner
+        kind, corner = order_words(block.order), block.corner
         text = f"{kind} low-pass at {si(corner, 'Hz', 2)}" if corner < 1e30 else f"{kind} filter"
         zeros = sum(zero.order for zero in block.zeros)
         found.append(text + f" with {zeros} zero{'s' * (zeros > 1)}" * bool(zeros))

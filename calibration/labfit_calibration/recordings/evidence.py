@@ -12,9 +12,10 @@ from scipy.signal import correlate
 from scipy.signal.windows import tukey
 
 from labfit.model.signals import Array
+from labfit.shots.sampling import block_means
 from labfit_calibration.fitting.least_squares import Fit, Problem, fit
 from labfit_calibration.recordings.chain import Chain, Stage
-from labfit_calibration.recordings.recording import Recording, means
+from labfit_calibration.recordings.recording import Recording
 
 Rows = NDArray[np.int64]
 
@@ -50,7 +51,7 @@ class Evidence:
         tops = []
         for each in self.recordings:
             power = np.abs(np.fft.rfft(np.diff(each.input) * tukey(len(each) - 1, 0.005))) ** 2
-            power = means(power, width := max(len(power) // 500, 1))
+            power = block_means(power, width := max(len(power) // 500, 1))
             last = np.flatnonzero(power >= 1e-3 * power.max())[-1]
             tops.append((last + 1) * width / len(each) / each.step)
         return float(max(tops))
@@ -91,7 +92,9 @@ class Evidence:
     def is_busy(self) -> bool:
         """Whether the input moves all the time, and not only at a few edges."""
         moves = [np.diff(each.input) ** 2 for each in self.recordings]
-        powers = np.sort(means(np.concatenate(moves), max(sum(map(len, moves)) // STRETCHES, 1)))
+        powers = np.sort(
+            block_means(np.concatenate(moves), max(sum(map(len, moves)) // STRETCHES, 1))
+        )
         return bool(powers[-len(powers) // 10 :].sum() < 0.5 * powers.sum())
 
     def judged(self, misfit: Array) -> float:
@@ -100,7 +103,7 @@ class Evidence:
         """
         squares = misfit[-self.held_out :, 0] ** 2
         if self.is_busy and not self.front:
-            squares = means(squares, max(len(squares) // 100, 1))
+            squares = block_means(squares, max(len(squares) // 100, 1))
             squares = squares.clip(max=np.quantile(squares, 0.93))
         return math.sqrt(squares.mean())
 

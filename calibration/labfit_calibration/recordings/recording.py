@@ -14,12 +14,9 @@ from labfit.model.kernels.simd import WIDTH
 from labfit.model.loop import LoopModel
 from labfit.model.records import simulate
 from labfit.model.signals import Array
+from labfit.shots.sampling import block_means
 
 LEAST_SAMPLES = 100
-
-
-def means(signal: Array, count: int) -> Array:
-    return np.asarray(signal[: len(signal) // count * count].reshape(-1, count).mean(1))
 
 
 def is_step(signal: Array) -> bool:
@@ -102,7 +99,9 @@ class Recording:
     def averaged(self, step: float) -> Self:
         """With as many samples merged into one as fit into `step` seconds."""
         count = max(int(step / self.step + 1e-6), 1)
-        return type(self)(self.step * count, means(self.input, count), means(self.output, count))
+        return type(self)(
+            self.step * count, block_means(self.input, count), block_means(self.output, count)
+        )
 
     def needed_step(self) -> float:
         """The longest step that loses nothing but noise. Filters are hard to fit on a finer one."""

@@ -14,7 +14,8 @@ from labfit.files import File, new_file
 from labfit.model.loop import LoopModel
 from labfit.model.signals import Array
 from labfit.model.stored import as_stored, from_stored
-from labfit_calibration.recordings.recording import Drive, means, starts_flat
+from labfit.shots.sampling import block_means
+from labfit_calibration.recordings.recording import Drive, starts_flat
 
 FORMAT, VERSION = "labfit-twin", 1
 
@@ -41,7 +42,7 @@ class Twin:
         if not (u.ndim == 1 and len(u) > 1 and np.isfinite(u).all() and 0 < step < math.inf):
             raise LabFitError("A twin takes a row of finite volts, and a step above 0 seconds.")
         count = max(min(int(self.step / step + 1e-6), len(u) // 4), 1)
-        coarse = means(np.pad(u, (0, -len(u) % count), "edge"), count)
+        coarse = block_means(np.pad(u, (0, -len(u) % count), "edge"), count)
         drive = Drive(coarse, count * step, starts_flat(coarse), self.model)
         y = drive.response(self.model, self.input_gain)
         if count > 1:  # through the integral, since y holds means

@@ -7,11 +7,10 @@ import numpy as np
 from labfit.model.blocks import Filter
 from labfit.model.signals import Array
 from labfit.settings import si
+from labfit_calibration.fitting.words import order_words
 from labfit_calibration.recordings.chain import Chain, Stage
 from labfit_calibration.recordings.evidence import Evidence
 from labfit_calibration.recordings.recording import Drive
-
-ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth")
 
 
 def form_of(chain: Chain) -> str:
@@ -69,8 +68,7 @@ def _stage(stage: Stage, frequency: Array, highest: float) -> list[str]:
             and math.tau * zero.time * highest > 1
         ):
             kind += f", with a notch at {si(1 / (math.tau * zero.time), 'Hz', 3)}"
-    order = ORDINALS[block.order - 1] if block.order <= len(ORDINALS) else f"{block.order}th"
-    return [f"{'an' if order[0] == 'e' or order == '11th' else 'a'} {order}-order {kind}", *echoes]
+    return [f"{order_words(block.order)} {kind}", *echoes]
 
 
 def _curve(chain: Chain, evidence: Evidence) -> list[str]:

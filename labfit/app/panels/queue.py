@@ -16,7 +16,7 @@ from labfit.app.state.session import Session
 from labfit.app.widgets import Table, column, label, row
 from labfit.errors import Stopped
 from labfit.events import Event
-from labfit.rig.errors import LimitError, RigError
+from labfit.rig.errors import RigError, halts_rig
 from labfit.settings import flat
 from labfit.training.events import Result
 from labfit.training.recipe import Recipe
@@ -165,8 +165,7 @@ class QueuePanel(Panel):
         self._conclude("finished", score + marks + SHORT * result.short_of_twin)
 
     def _failed(self, error: Exception) -> None:
-        # A signal beyond the limits was never sent, and is the recipe's fault.
-        if isinstance(error, Stopped | RigError) and not isinstance(error, LimitError):
+        if halts_rig(error):
             self.going = False
         self.session.complain(error)
         self._conclude("stopped" if isinstance(error, Stopped) else "failed", sentence(error))

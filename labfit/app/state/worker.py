@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from labfit.app.state.rig_files import RigFile
-from labfit.errors import LabFitError, Stopped
+from labfit.errors import LabFitError
 from labfit.events import Control, Event, Listener, Notice, Progress
 from labfit.measurements.playing import Played, Signal
 from labfit.measurements.record import Measurement
 from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
-from labfit.rig.errors import LimitError, RigError, SafetyStop
+from labfit.rig.errors import SafetyStop, halts_rig
 from labfit.rig.events import Outputs, Reading, Shot
 from labfit.rig.names import RigName
 from labfit.rig.settings import Nominal, RigSettings
@@ -267,7 +267,5 @@ class Worker:
 
 def _is_harmless(error: BaseException, on_held_rig: bool) -> bool:
     """A mistake in a recipe is no reason to cool the laser. A fault of the rig or of ours is."""
-    fault = isinstance(error, RigError | Stopped) and not isinstance(error, LimitError)
-    return isinstance(error, LabFitError) and not (
-        fault and (on_held_rig or isinstance(error, SafetyStop))
-    )
+    halts = halts_rig(error) and (on_held_rig or isinstance(error, SafetyStop))
+    return isinstance(error, LabFitError) and not halts

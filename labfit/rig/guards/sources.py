@@ -125,7 +125,7 @@ class Sources:
 
     def require_running(self) -> None:
         if self._stopped():
-            raise Stopped("Stopped by the operator.")
+            raise Stopped
 
     def sleep(self, seconds: float) -> None:
         end = time.monotonic() + seconds
