@@ -153,7 +153,7 @@ def waits(window: Window, name: str, data: str, folder: str) -> Script:
     session, runs, design = window.session, window.book, window.design
 
     def settled() -> bool:
-        waiting = session.busy or session.errands or window.easel.waiting()
+        waiting = session.busy or session.errands or window.redrawer.waiting()
         return not (waiting or design.settle.isActive())
 
     def clocked(job: str, action: Callable[[], object]) -> Script:

@@ -59,7 +59,7 @@ class Tour:
     def take(self, panel: Panel, state: str) -> None:
         def settled() -> bool:
             live = self.session.busy and not self.session.paused
-            return not self.session.errands and (live or not self.window.easel.waiting())
+            return not self.session.errands and (live or not self.window.redrawer.waiting())
 
         self.window.show_panel(panel)
         for theme in "Light", "Dark":
@@ -77,7 +77,7 @@ class Tour:
         self.wait(lambda: window.train.shots >= 40 or not self.session.busy)
         # Held from outside, so that the window shows a run under way while it draws.
         self.session.jobs[0].control.pause()
-        self.wait(lambda: not window.easel.waiting(), 1)
+        self.wait(lambda: not window.redrawer.waiting(), 1)
         self.take(window.train, "busy")
         self.session.jobs[0].control.proceed()
         self.wait(lambda: not self.session.busy)

@@ -122,7 +122,7 @@ def split(name: str, parts: dict[QWidget, int], down: bool = False) -> QSplitter
     return made
 
 
-class Figure(QFrame):
+class Indicator(QFrame):
     """A number under its name."""
 
     def __init__(self, name: str, explanation: str) -> None:

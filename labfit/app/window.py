@@ -32,7 +32,7 @@ from labfit.app.panels.predict import PredictPanel
 from labfit.app.panels.queue import QueuePanel
 from labfit.app.panels.rig import RigPanel
 from labfit.app.panels.train import TrainPanel
-from labfit.app.plots.plot import Easel
+from labfit.app.plots.plot import Redrawer
 from labfit.app.state.jobs import Begun
 from labfit.app.state.session import Session
 from labfit.app.widgets import column, holder, row, split, tip
@@ -69,7 +69,7 @@ class Window(QMainWindow):
         self.setStyleSheet(sheet)  # only now, or each widget is styled again with each new parent
         self.setWindowTitle(f"LabFit {version('labfit-loop')}")
         self.setAcceptDrops(True)
-        self.easel = Easel(self, lambda: session.busy and not session.live)
+        self.redrawer = Redrawer(self, lambda: session.busy and not session.live)
         session.asked.connect(self.ask)
         session.happened.connect(self._take)
         session.changed.connect(self._close_if_idle)
@@ -204,7 +204,7 @@ class Window(QMainWindow):
 
     def _restyle(self) -> None:
         self.setStyleSheet(theme.apply(self.app, self.session.preferences.get("theme", "System")))
-        for plot in self.easel.plots:
+        for plot in self.redrawer.plots:
             plot.restyle()
 
 

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Write a rig file, test the bench, turn it off.", no_args_is_help=True)
 
-RigName = Annotated[str, typer.Argument(metavar="RIG", help="A rig file, or sim:PRESET[:UNIT].")]
+RigArgument = Annotated[
+    str, typer.Argument(metavar="RIG", help="A rig file, or sim:PRESET[:UNIT].")
+]
 
 
 @app.command()
@@ -36,7 +38,7 @@ def new(
 
 @app.command()
 def check(
-    rig: RigName,
+    rig: RigArgument,
     transcript: Annotated[
         Path | None, typer.Option(help="Save every command and reply in this new file.")
     ] = None,
@@ -51,7 +53,7 @@ def check(
 
 
 @app.command()
-def off(rig: RigName) -> None:
+def off(rig: RigArgument) -> None:
     """Turn off the laser, the generators and the bias, even if the file has mistakes in it."""
     from labfit.rig.connect import switch_off
 
@@ -59,7 +61,7 @@ def off(rig: RigName) -> None:
 
 
 @app.command()
-def clear_trip(rig: RigName) -> None:
+def clear_trip(rig: RigArgument) -> None:
     """Let the laser be lit again after its interlock or temperature protection has tripped."""
     from labfit.rig.connect import clear_trip
 
@@ -86,7 +88,7 @@ def confirm_load(
 
 
 @app.command()
-def conform(rig: RigName, as_json: Json = False) -> None:
+def conform(rig: RigArgument, as_json: Json = False) -> None:
     """For a driver's author: test that the rig's drivers keep to their protocols."""
     from labfit.rig.conformance import conform
 

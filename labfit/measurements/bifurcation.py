@@ -159,8 +159,8 @@ def _plan(
             (bench.set_laser if against == "laser" else bench.set_bias)(float(values[0]))
         arms = {arm.name: np.repeat([*map(arm.volts_for, gains)], J[0].size)} if arm else {}
         # A push is whatever J has left, so it is cut to fit. No value of the sweep is.
-        take = probe.play(J.ravel().clip(low, high), arms, dark=against == "laser")
-        late = take.seen().reshape(J.shape)[..., -(trips // 4) * delay : -delay // 4]
+        capture = probe.play(J.ravel().clip(low, high), arms, dark=against == "laser")
+        late = capture.seen().reshape(J.shape)[..., -(trips // 4) * delay : -delay // 4]
         x = (late.reshape(len(values), -1) - modulator.middle) / modulator.amplitude
         floor = 3 * (modulator.misfit / modulator.amplitude) ** 2
         # Near its edge the loop's gain is about 1, so there x turns the sine by this much.

@@ -90,8 +90,10 @@ def capacity(probe: Probe, settings: CapacitySettings) -> Iterator[Findings]:
     )
     inputs, states = rng.uniform(-1, 1, (shots, cycles)), []
     for done, row in enumerate(inputs, 1):
-        take = probe.play(peak * np.outer(row, mask).repeat(hold), arms)
-        states.append(take.means(take.body.start - ahead, cycles * nodes, hold).reshape(-1, nodes))
+        capture = probe.play(peak * np.outer(row, mask).repeat(hold), arms)
+        states.append(
+            capture.means(capture.body.start - ahead, cycles * nodes, hold).reshape(-1, nodes)
+        )
         probe.bench.control.emit(Progress("Playing random inputs", done, shots))
         enough = done * (cycles - early - lags) > 3 * nodes
         if done == shots or (enough and not done & (done - 1)):  # at 1, 2, 4, ... shots

@@ -60,8 +60,8 @@ def in_the_dark(probe: Probe, samples: int) -> tuple[Array, float]:
     """The oscilloscope's points with the laser's current at 0, and their spacing."""
     with set_points_kept(probe):
         probe.bench.set_laser(0)
-        take = probe.play(np.zeros(samples), dark=True)
-    return take.raw(0, samples), take.trace.step
+        capture = probe.play(np.zeros(samples), dark=True)
+    return capture.raw(0, samples), capture.trace.step
 
 
 def check(probe: Probe, settings: CurveSettings) -> None:

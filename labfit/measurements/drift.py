@@ -36,7 +36,7 @@ class DriftSettings(Settings):
         return self
 
 
-class Reading(NamedTuple):
+class DriftReading(NamedTuple):
     phase: float  # radians, unwrapped
     power: float  # the amplitude of the modulator's curve, in volts at the detector
     noise: float  # volts rms, at rest
@@ -50,14 +50,14 @@ class Monitor:
         self._modulator = survey(self.probe)
         self._phase = self._modulator.phase
 
-    def read(self) -> Reading:
+    def read(self) -> DriftReading:
         rest = min(round(500 * self.probe.pace), self.probe.room // 3)
         shot = sweep(self.probe, cells=4000, rest=rest)
         now = self._modulator.tracked(shot)[0]
         self._phase += wrapped(now.phase - self._phase)
         # A fixed loop need not come to rest, so its noise is what the fit leaves.
-        noise = now.misfit if now.fibres else float(shot.take.seen()[-rest // 2 :].std())
-        return Reading(self._phase, now.amplitude, noise)
+        noise = now.misfit if now.fibres else float(shot.capture.seen()[-rest // 2 :].std())
+        return DriftReading(self._phase, now.amplitude, noise)
 
 
 def allan(values: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from labfit.errors import LabFitError
 from labfit.events import Progress
 from labfit.measurements.modulator import (
-    Fibre,
+    FittedFibre,
     Modulator,
     Sweep,
     first_guess,
@@ -98,7 +98,7 @@ def _arm_range(probe: Probe, arm: str) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class Arm:
+class ArmGains:
     """An arm's loop gain at quadrature against its volts, where it rises with them or falls."""
 
     name: str
@@ -123,7 +123,7 @@ def check_arm(probe: Probe, number: int, gain: float | None) -> None:
         raise LabFitError("A fixed loop's gain is set by its laser. Leave gain out.")
 
 
-def measure_arm(probe: Probe, modulator: Modulator, number: int, end: float) -> Arm:
+def measure_arm(probe: Probe, modulator: Modulator, number: int, end: float) -> ArmGains:
     """Measure arm `number`, from 1, for loop gains from 0 to `end`, or as far as it goes."""
     name, delay = probe.rig.arms[number - 1], probe.rig.loop.delays[number - 1]
     null, (low, high) = probe.nulls[name], _arm_range(probe, name)
@@ -159,10 +159,10 @@ def measure_arm(probe: Probe, modulator: Modulator, number: int, end: float) -> 
     grid = np.linspace(min(points), max(points), 400)[:: 1 if gain / step > 0 else -1]
     gains = curve(grid)
     rising = slice(int(gains.argmin()), int(gains.argmax()) + 1)  # an arm's curve turns over
-    return Arm(name, delay, gains[rising] - curve(null), grid[rising])
+    return ArmGains(name, delay, gains[rising] - curve(null), grid[rising])
 
 
-def _swapped(modulator: Modulator, fibre: Fibre) -> Modulator:
+def _swapped(modulator: Modulator, fibre: FittedFibre) -> Modulator:
     return replace(modulator, fibres=(fibre,))
 
 
@@ -188,8 +188,8 @@ class Host:
     def cycle(self, angles: Array) -> Array:
         """x at each node, for a row of angles for each series."""
         led_in = np.pad(angles, ((0, 0), (self._lead, 0)), "wrap")
-        take = self._probe.play(led_in.repeat(self._node) / self._modulator.slope)
-        seen = take.means(take.body.start, led_in.size, self._node).reshape(led_in.shape)
+        capture = self._probe.play(led_in.repeat(self._node) / self._modulator.slope)
+        seen = capture.means(capture.body.start, led_in.size, self._node).reshape(led_in.shape)
         return self._x(seen[:, self._lead :])
 
     def settled(self, angles: Array) -> Array:
@@ -201,8 +201,8 @@ class Host:
         half = self._half
         shape = np.repeat([-1.0, 1, 1, -1], half)
         shape += self._droop * np.cumsum(shape)
-        take = self._probe.play(np.outer(self._modulator.volts_for(angles), shape).ravel())
-        seen = take.seen().reshape(*angles.shape, -1)
+        capture = self._probe.play(np.outer(self._modulator.volts_for(angles), shape).ravel())
+        seen = capture.seen().reshape(*angles.shape, -1)
         return self._x(seen[..., 2 * half : 2 * half + half // 2].mean(-1))
 
     def _x(self, volts: Array) -> Array:

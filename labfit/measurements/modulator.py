@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 from scipy.signal import correlate, lfilter
 
-from labfit.measurements.probe import Probe, Take, glide
+from labfit.measurements.probe import Capture, Probe, glide
 from labfit.model.signals import Array
 
 CELLS = 12_000  # in a shot
@@ -35,10 +35,10 @@ class Sweep(NamedTuple):
     J: Array
     seen: Array
     body: slice
-    take: Take
+    capture: Capture
 
 
-class Fibre(NamedTuple):
+class FittedFibre(NamedTuple):
     gain: float  # radians for a volt at the detector
     lag: float
     blur: float  # the weight of the second difference, which stands for a mild low-pass
@@ -67,11 +67,11 @@ def sweep(
     hold = GLIDE * step * slower
     count = min(cells * step, probe.room - rest) // hold - 1
     levels = np.random.default_rng(seed).uniform(*probe.reach(SWING * probe.v_pi), count)
-    take = probe.play(np.pad(glide(levels, hold), (0, rest)), arms)
-    whole = len(take.J) // step
-    J = take.J[: whole * step].reshape(whole, step).mean(1)
-    body = slice(take.body.start // step + LATE, take.body.stop // step)
-    return Sweep(J, take.means(0, whole, step), body, take)
+    capture = probe.play(np.pad(glide(levels, hold), (0, rest)), arms)
+    whole = len(capture.J) // step
+    J = capture.J[: whole * step].reshape(whole, step).mean(1)
+    body = slice(capture.body.start // step + LATE, capture.body.stop // step)
+    return Sweep(J, capture.means(0, whole, step), body, capture)
 
 
 def _basis(light: Array, body: slice) -> Array:
@@ -106,7 +106,7 @@ class Modulator:
     squeeze: float = 0.002  # the driver turns u into u / sqrt(1 + squeeze · u²)
     droop: float = 0.002  # a cell, from the driver's AC coupling
     blur: float = 0
-    fibres: tuple[Fibre, ...] = ()
+    fibres: tuple[FittedFibre, ...] = ()
     middle: float = 0  # volts at the detector, half way between dark and bright
     amplitude: float = 0  # volts
     passes_dc: bool = True  # of the detector
@@ -174,7 +174,7 @@ class Modulator:
         def model(p: Sequence[float]) -> Modulator:
             slope, squeeze, droop, blur = fixed if only_fibres else p[-4:]
             fibres = tuple(
-                Fibre(p[k], p[k + 1], p[k + 2]) for k in range(1, 3 * len(self.fibres), 3)
+                FittedFibre(p[k], p[k + 1], p[k + 2]) for k in range(1, 3 * len(self.fibres), 3)
             )
             droop *= bool(self.droop)  # a driver that was found DC-coupled stays so
             return Modulator(slope, p[0], squeeze, droop, blur, fibres, self.middle)
@@ -205,7 +205,7 @@ class Modulator:
         """Fit the only fibre again, with a filter of any shape between it and the modulator."""
 
         def model(p: Array) -> Modulator:
-            fibre = Fibre(p[1], self.fibres[0].lag, 0, tuple(p[2:]))
+            fibre = FittedFibre(p[1], self.fibres[0].lag, 0, tuple(p[2:]))
             return replace(self, phase=p[0], fibres=(fibre,))
 
         def residual(p: Array) -> Array:
@@ -269,5 +269,5 @@ def with_fibre(
     """A guess with one more fibre, near its stated `delay` and at one of these loop gains."""
     cell, leeway = width(probe) / probe.rate, probe.rig.loop.leeway(delay)
     lags = np.arange(max((delay - leeway) / cell, 1), (delay + leeway) / cell + 8, 2)
-    fibres = [Fibre(gain / known.amplitude, lag, 0) for gain in gains for lag in lags]
+    fibres = [FittedFibre(gain / known.amplitude, lag, 0) for gain in gains for lag in lags]
     return _best(shot, [replace(known, fibres=(*known.fibres, fibre)) for fibre in fibres])

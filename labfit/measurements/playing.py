@@ -188,10 +188,14 @@ class Repeater:
             return self._bench.retry(lambda: self._bench.shoot(waveforms))
         others, rest = dict(volts), self._bench.settings.channels["J"].rest
         samples = len(next(iter(volts.values())))
-        take = self._probe.play(others.pop("J", np.full(samples, rest)) - rest, others, dark=True)
-        seen = take.raw(0, samples)
-        early = (take.start + take.body.start * take.cell - take.trace.start) / take.trace.step
-        return Trace(seen, 1, 0, (round(early) - early) * take.trace.step, take.trace.step)
+        capture = self._probe.play(
+            others.pop("J", np.full(samples, rest)) - rest, others, dark=True
+        )
+        seen = capture.raw(0, samples)
+        early = (
+            capture.start + capture.body.start * capture.cell - capture.trace.start
+        ) / capture.trace.step
+        return Trace(seen, 1, 0, (round(early) - early) * capture.trace.step, capture.trace.step)
 
     def _lag(self, drive: Array, trace: Trace) -> float:
         """At which the detector is most nearly a function of the drive, whatever function."""

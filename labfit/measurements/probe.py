@@ -54,7 +54,7 @@ class NoSignal(LabFitError):
 
 
 @dataclass(frozen=True)
-class Take:
+class Capture:
     """A shot and its record. Sample `i` acts most strongly from `start + i * cell` seconds on."""
 
     J: Array  # volts from rest, with the markers
@@ -123,12 +123,12 @@ class Probe:
 
     def play(
         self, J: Array, arms: Mapping[str, Array | float] | None = None, dark: bool = False
-    ) -> Take:
+    ) -> Capture:
         """If the shot may be `dark`, a missing marker is no fault."""
         self.bench.control.check()
         return self.bench.retry(lambda: self._attempt(J, arms or {}, dark))
 
-    def _attempt(self, J: Array, arms: Mapping[str, Array | float], dark: bool) -> Take:
+    def _attempt(self, J: Array, arms: Mapping[str, Array | float], dark: bool) -> Capture:
         self.shots += 1
         marker = self._marker(MARKER_LEVELS, [0])
         tag = self._marker(TAG_LEVELS, [self.shots, len(J)])  # seeded, so a measurement repeats
@@ -153,9 +153,9 @@ class Probe:
             fresh = self._find(trace, tag, start + len(marker) * cell - leeway, 2 * leeway)[1]
             if again > MATCH / 2 and fresh > MATCH:
                 self._latency = start
-                return Take(whole, body, trace, start, (end - start) / body.stop)
+                return Capture(whole, body, trace, start, (end - start) / body.stop)
         if dark:
-            return Take(whole, body, trace, self._latency or max(trace.start, 0), cell)
+            return Capture(whole, body, trace, self._latency or max(trace.start, 0), cell)
         if self._latency is not None:
             raise BadTrace("The oscilloscope's record does not show what was played.")
         raise NoSignal(

@@ -14,7 +14,7 @@ from labfit.events import Progress
 from labfit.measurements.curve import go_to_quadrature, set_points_kept
 from labfit.measurements.feedback import survey
 from labfit.measurements.modulator import PASSBAND, Modulator, width, wrapped
-from labfit.measurements.probe import Probe, Take
+from labfit.measurements.probe import Capture, Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
 from labfit.settings import Hertz, Settings, si
@@ -80,10 +80,10 @@ def response(probe: Probe, settings: ResponseSettings) -> Iterator[Findings]:
             J = offset + np.tile(wave, periods)
             # A fibre may have latched the loop on the other side.
             J[: 3 * trip] = np.clip(offset + side * modulator.v_pi / 3, *probe.reach())
-            take = probe.play(J)
-            spectra = _spectra(take, period, tones)[unsettled:]
+            capture = probe.play(J)
+            spectra = _spectra(capture, period, tones)[unsettled:]
             rows += _aligned(spectra / spectrum, tones / period, rows)
-            usable = tones / period < HIGHEST / (take.trace.step * probe.rate)
+            usable = tones / period < HIGHEST / (capture.trace.step * probe.rate)
             probe.bench.control.emit(Progress("Playing multisines", number + 1, shots))
             yield _findings(
                 probe, modulator, tones[usable] / period, np.array(rows)[:, usable], slope
@@ -133,12 +133,12 @@ def _multisine(
             return bins[tones], wave
 
 
-def _spectra(take: Take, period: int, tones: NDArray[np.int_]) -> Complex:
+def _spectra(capture: Capture, period: int, tones: NDArray[np.int_]) -> Complex:
     """Each tone in each period, from the oscilloscope's own points."""
     records = np.array(
-        [take.raw(first, period) for first in range(0, len(take.J[take.body]), period)]
+        [capture.raw(first, period) for first in range(0, len(capture.J[capture.body]), period)]
     )
-    points, cycles = records.shape[1], take.trace.step / (take.cell * period)
+    points, cycles = records.shape[1], capture.trace.step / (capture.cell * period)
     transform = CZT(points, tones[-1] + 1, np.exp(-2j * np.pi * cycles))
     spectra = [transform(record - record.mean())[tones] for record in records]
     return np.asarray(np.array(spectra) * 2 / points)

@@ -61,8 +61,8 @@ def spectrum(probe: Probe, settings: SpectrumSettings) -> Iterator[Findings]:
     if probe.rig.loop.feedback == "fixed":  # or the markers would leave it latched in pieces
         rest[: settling // 2] = probe.reach(probe.v_pi / 3)[1]
     for number in range(settings.shots):
-        take = probe.play(rest, dark=bool(name))
-        frequency, power = density(take.raw(settling, probe.room - settling), take.trace.step)
+        capture = probe.play(rest, dark=bool(name))
+        frequency, power = density(capture.raw(settling, probe.room - settling), capture.trace.step)
         densities.append(power)
         values = {"frequency": Value(frequency, "Hz")}
         values |= figures(name, frequency, np.mean(densities, axis=0))

@@ -13,18 +13,18 @@ from pydantic import TypeAdapter, ValidationError
 from labfit.errors import LabFitError
 from labfit.files import replacing
 from labfit.recording.access import is_live, sole_writer
-from labfit.recording.label import Line
+from labfit.recording.label import LogLine
 from labfit.recording.run import Run
 from labfit.recording.writer import appending
 
-LINES = TypeAdapter(list[Line])
+LINES = TypeAdapter(list[LogLine])
 
 
 def journal_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.notes.json")
 
 
-def read_journal(path: Path) -> list[Line]:
+def read_journal(path: Path) -> list[LogLine]:
     try:
         return LINES.validate_json(journal_of(path).read_bytes())
     except FileNotFoundError:
@@ -34,7 +34,7 @@ def read_journal(path: Path) -> list[Line]:
 
 
 def write_journal(path: Path, kind: str, text: str) -> None:
-    lines = [*read_journal(path), Line(datetime.now().astimezone(), kind, text)]
+    lines = [*read_journal(path), LogLine(datetime.now().astimezone(), kind, text)]
     with replacing(journal_of(path)) as draft:
         draft.write_bytes(LINES.dump_json(lines, indent=1))
 

@@ -9,7 +9,7 @@ OPERATORS = ("name", "tags", "note", "edit")  # kinds of line. An edit is "NUMBE
 
 
 @dataclass(frozen=True)
-class Line:
+class LogLine:
     time: datetime
     kind: str  # "notice", "warning", "error", or one of OPERATORS
     text: str
@@ -19,10 +19,10 @@ class Line:
 class Label:
     name: str = ""
     tags: tuple[str, ...] = ()
-    notes: dict[int, Line] = field(default_factory=dict)  # by their number, from 0
+    notes: dict[int, LogLine] = field(default_factory=dict)  # by their number, from 0
 
     @classmethod
-    def of(cls, lines: Iterable[Line]) -> Self:
+    def of(cls, lines: Iterable[LogLine]) -> Self:
         """Lines are only ever added, so that each earlier wording stays on record."""
         label, count = cls(), 0
         for line in lines:

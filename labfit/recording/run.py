@@ -14,7 +14,7 @@ from labfit.errors import LabFitError
 from labfit.recording.access import is_live, read, sole_writer
 from labfit.recording.checkpoints import Arrays, read_checkpoint
 from labfit.recording.header import Header
-from labfit.recording.label import Label, Line
+from labfit.recording.label import Label, LogLine
 from labfit.recording.shots import as_shot
 from labfit.recording.table import as_text, committed, read_columns, read_rows
 from labfit.recording.writer import appending
@@ -109,16 +109,18 @@ class Run:
             f" {kept[0]} to {kept[-1]}; the nearest is {nearest}."
         )
 
-    def log(self) -> list[Line]:
+    def log(self) -> list[LogLine]:
         return [
-            Line(self.started + timedelta(seconds=row["time"]), row["kind"], as_text(row["text"]))
+            LogLine(
+                self.started + timedelta(seconds=row["time"]), row["kind"], as_text(row["text"])
+            )
             for row in self._rows("log", slice(None))
         ]
 
     def label(self) -> Label:
         return Label.of(self.log())
 
-    def notes(self) -> list[Line]:
+    def notes(self) -> list[LogLine]:
         """As last edited."""
         return list(self.label().notes.values())
 

@@ -110,8 +110,8 @@ def clear_trip(rig: Rig) -> list[str]:
 def reach(rig: Rig, nominal: Nominal) -> Iterator[Reached]:
     """Connect to as many of a rig's instruments as answer."""
     scheme, colon, _ = rig.partition(":") if isinstance(rig, str) else ("", "", "")
-    if colon and (doors := entry_points(group="labfit.benches", name=scheme)):
-        settings, instruments = doors[scheme].load()(rig, nominal)
+    if colon and (plugins := entry_points(group="labfit.benches", name=scheme)):
+        settings, instruments = plugins[scheme].load()(rig, nominal)
         generators = {f"generator {name}": unit for name, unit in instruments.generators.items()}
         others = {role: getattr(instruments, role) for role in ("laser", "bias", "scope")}
         with ExitStack() as stack:

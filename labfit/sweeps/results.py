@@ -83,7 +83,7 @@ class Swept:
         """By label: what `train` reports, and the validation score of the weights that it kept."""
         return {point.label: result for point, result, _ in self._finished}
 
-    def twins(self) -> str:
+    def identical(self) -> str:
         """The first two points with the same weights, if there are such."""
         seen: dict[tuple[str, str], str] = {}
         for point, _, weights in self._finished:

@@ -67,8 +67,8 @@ def sweep(
         raise
     swept = Swept(points, failures)
     swept.summarise(folder)
-    if twins := swept.twins():
-        text = f"These points trained exactly alike, so what differs has no effect: {twins}."
+    if identical := swept.identical():
+        text = f"These points trained exactly alike, so what differs has no effect: {identical}."
         control.emit(Notice(text, warning=True))
     return swept
 

@@ -59,7 +59,7 @@ class Operator:
         window, session = self.window, self.session
         self.wait(
             lambda: (
-                not (session.busy or session.errands or window.easel.waiting())
+                not (session.busy or session.errands or window.redrawer.waiting())
                 and not window.design.settle.isActive()
             )
         )

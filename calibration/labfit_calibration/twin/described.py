@@ -46,20 +46,22 @@ LABELS = {
 }
 
 
-class Label(NamedTuple):
+class Caption(NamedTuple):
     rank: tuple[int, int]  # in a table: the arms come last, each with its rows together
     text: str
     unit: str
 
 
-def label(name: str, loop: LoopModel) -> Label | None:
+def label(name: str, loop: LoopModel) -> Caption | None:
     """For a dotted name in a `Transfer`. A spline's values have none."""
     if name == "loop.detector.poles.0.time" and loop.detector.order == 1:
-        return Label((0, 1), "Response time", "s")
+        return Caption((0, 1), "Response time", "s")
     for rank, (pattern, (text, unit)) in enumerate(LABELS.items()):
         if match := re.fullmatch(pattern, name):
             parts = [int(part) + 1 if part.isdigit() else PLACES[part] for part in match.groups()]
-            return Label((int(parts[0]) if text[0] == "M" else 0, rank), text.format(*parts), unit)
+            return Caption(
+                (int(parts[0]) if text[0] == "M" else 0, rank), text.format(*parts), unit
+            )
     return None
 
 

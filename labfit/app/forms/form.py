@@ -29,7 +29,7 @@ BASIC = "basics"
 
 
 @dataclass(frozen=True)
-class Entry:
+class FormRow:
     page: str
     title: QLabel
     editor: Any  # for an optional table, the box that says whether it is there
@@ -51,7 +51,7 @@ class Form(QFrame, Generic[Model]):
         self._kept: dict[str, Any] = {}
         self._absent: Collection[str] = ()
         self._marked: set[str] = set()  # the pages that hold a problem
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, FormRow] = {}
         self.tabs, self.pages = QTabWidget(), dict[str, QGridLayout]()
         self.problem, self.help = _problem_label(), label(style="muted", wrap=True)
         self.advanced = QCheckBox("Advanced")
@@ -220,7 +220,7 @@ class Form(QFrame, Generic[Model]):
             made.toggled.connect(self._changed)
         else:
             made = self._explained(key, field)
-        entry = Entry(page, label(self._words(key)), made, Elided("locked"), _problem_label())
+        entry = FormRow(page, label(self._words(key)), made, Elided("locked"), _problem_label())
         entry.title.setToolTip(tip(explain(field)))
         wide = _is_part(field)
         grid.addWidget(entry.title, at, 0)

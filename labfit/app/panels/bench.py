@@ -5,9 +5,9 @@ import time
 from functools import partial
 from pathlib import Path
 
-from labfit.app.forms.generator import Generator
 from labfit.app.forms.knob import Knob
 from labfit.app.forms.number import Number
+from labfit.app.forms.signal_form import SignalForm
 from labfit.app.panels.panel import Panel
 from labfit.app.plots.scope import Scope
 from labfit.app.state.session import Session
@@ -43,7 +43,7 @@ class BenchPanel(Panel):
         self._playing, self._filling = threading.Event(), threading.Event()  # the average
         self._averages = 1
         self.shown: Shown | None = None
-        self.generator, self.scope = Generator(), Scope()
+        self.generator, self.scope = SignalForm(), Scope()
         self.averages = Number("The number of averages", "", 1, 10_000, whole=True)
         self.averages.setToolTip(tip("Shots in a trace. Any change starts the average afresh."))
         self.averages.valueChanged.connect(lambda count: setattr(self, "_averages", int(count)))

@@ -23,7 +23,7 @@ from labfit.app.widgets import Table, column, holder, label, row, split, tip
 from labfit.events import Control, Event
 from labfit.files import check_new
 from labfit.folders import folder
-from labfit.recording.label import Line
+from labfit.recording.label import LogLine
 from labfit.recording.run import Run
 from labfit.training.recipe import Recipe
 
@@ -37,7 +37,7 @@ class Details:
     entries: list[Entry]
     curves: list[Curves]
     kept: list[int]  # these two are of the first run
-    log: list[Line]
+    log: list[LogLine]
 
 
 def _details(entries: list[Entry]) -> Details:

@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QComboBox, QTabWidget
 from labfit.app.panels.panel import Panel
 from labfit.app.plots.blocks import Blocks
 from labfit.app.plots.plot import Plot, link
-from labfit.app.state.files import Twin
+from labfit.app.state.files import TwinFile
 from labfit.app.state.results import Origin
 from labfit.app.state.session import Session
 from labfit.app.widgets import Table, column, holder, label, row, split, tip
@@ -108,7 +108,7 @@ class CalibratePanel(Panel):
 
     def _use_twin(self) -> None:
         def use() -> None:
-            session.choose_rig(MODEL, Twin.of(shown))
+            session.choose_rig(MODEL, TwinFile.of(shown))
             session.log(f"Runs now use the {session.name_of(session.rig)}, and no instrument.")
             self.adopted.emit()
 

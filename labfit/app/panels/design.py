@@ -17,7 +17,7 @@ from labfit.app.state.files import save_settings
 from labfit.app.state.messages import reworded, sentence
 from labfit.app.state.session import FIRST_RIG, Session
 from labfit.app.state.wait import duration
-from labfit.app.widgets import Figure, column, holder, label, row, split
+from labfit.app.widgets import Indicator, column, holder, label, row, split
 from labfit.data.settings import ONLY_FOR
 from labfit.data.tables.overview import Overview
 from labfit.design.gradients import GradientCheck, check_gradients
@@ -51,13 +51,15 @@ class DesignPanel(Panel):
         self.form, self.previews = RecipeForm(), Previews()
         self._columns_of: object = None  # the file whose columns the settings name
         self.figures = {
-            "shots": Figure(
+            "shots": Indicator(
                 "Shots", "At most, to calibrate, train and evaluate on the chosen rig."
             ),
-            "time": Figure("Time", "From this computer's speed and the rig's last shot rate."),
-            "memory": Figure("Samples a shot", "On each generator output, of the memory there is."),
-            "disk": Figure("Disk", "At most, for the run's file."),
-            "size": Figure("Parameters", "The weights that training sets."),
+            "time": Indicator("Time", "From this computer's speed and the rig's last shot rate."),
+            "memory": Indicator(
+                "Samples a shot", "On each generator output, of the memory there is."
+            ),
+            "disk": Indicator("Disk", "At most, for the run's file."),
+            "size": Indicator("Parameters", "The weights that training sets."),
         }
         self.problem = label(style="problem", wrap=True)
         self.problem.hide()

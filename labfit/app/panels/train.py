@@ -22,7 +22,7 @@ from labfit.app.state.results import Origin, remarks, score_name, score_text
 from labfit.app.state.session import Session
 from labfit.app.state.wait import duration
 from labfit.app.state.worker import Ended, Job, Probed
-from labfit.app.widgets import GAP, Figure, column, holder, label, row, split
+from labfit.app.widgets import GAP, Indicator, column, holder, label, row, split
 from labfit.charts import TIME, Line
 from labfit.errors import LabFitError
 from labfit.events import Event, Progress
@@ -68,13 +68,13 @@ class TrainPanel(Panel):
             "Press Start to calibrate, pre-train on the twin and train in the loop."
         )
         self.figures = {
-            "step": Figure("Step", "Mini-batches so far."),
-            "loss": Figure("Loss", "On the latest mini-batches."),
-            "validation": Figure("Validation", "The score on examples that choose the weights."),
-            "test": Figure("Test", "The score on held-out examples, measured once at the end."),
-            "shots": Figure("Shots", "All of this run: to calibrate, to train and to evaluate."),
-            "rate": Figure("Shots a second", "Over the last twenty shots."),
-            "left": Figure("Time left", "This stage, and the training shots to come."),
+            "step": Indicator("Step", "Mini-batches so far."),
+            "loss": Indicator("Loss", "On the latest mini-batches."),
+            "validation": Indicator("Validation", "The score on examples that choose the weights."),
+            "test": Indicator("Test", "The score on held-out examples, measured once at the end."),
+            "shots": Indicator("Shots", "All of this run: to calibrate, to train and to evaluate."),
+            "rate": Indicator("Shots a second", "Over the last twenty shots."),
+            "left": Indicator("Time left", "This stage, and the training shots to come."),
         }
         self.signals = SignalPlots(4, WAITING)
         self.curves = LearningCurves(WAITING)

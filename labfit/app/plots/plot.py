@@ -275,7 +275,7 @@ def link(*plots: Plot) -> None:
         plot.group = list(plots)
 
 
-class Easel(QObject):
+class Redrawer(QObject):
     """Draws the plots that wait. During a job it takes one at a time, within a share of the
     processor, so that neither STOP nor the experiment waits for a picture.
     """

@@ -8,7 +8,7 @@ from PyQt6.QtWidgets import QWidget
 
 from labfit.app.plots.curves import trace_line
 from labfit.app.plots.plot import Plot, link
-from labfit.app.widgets import Figure, column, row, split
+from labfit.app.widgets import Indicator, column, row, split
 from labfit.charts import FREQUENCY, TIME, Chart, Line, held
 from labfit.measurements.playing import Played, Signal, spectrum
 from labfit.model.signals import Array
@@ -42,7 +42,7 @@ class Scope(QWidget):
         self._reference_spectra: list[Line] = []
         self._drives: object = None
         self.figures = {
-            key: Figure(name, "Of the detector, while the signal lasts.")
+            key: Indicator(name, "Of the detector, while the signal lasts.")
             for key, (name, _) in FIGURES.items()
         }
         self.trace = Plot("Detector", TIME, ("Detector", "V"))

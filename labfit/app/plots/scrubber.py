@@ -26,10 +26,10 @@ Frame = tuple[int, Shot, Signals, dict[str, Array]]
 
 
 def _read(run: Run, number: int, example: int) -> Frame:
-    shot, physics = recorded_shot(run, number)
+    shot, twin = recorded_shot(run, number)
     example = min(example, shot.signals.batch - 1)
     signals = replace(shot.signals, J=shot.signals.J[..., example : example + 1].copy())
-    responses = {"measured": frames_x(shot)[example], "twin": respond(physics, signals)[0]}
+    responses = {"measured": frames_x(shot)[example], "twin": respond(twin, signals)[0]}
     return number, shot, signals, responses
 
 

@@ -13,7 +13,7 @@ from labfit.settings import Settings
 from labfit_calibration.calibration import Calibration
 
 
-class Twin(NamedTuple):
+class TwinFile(NamedTuple):
     name: str
     path: Path
     loop: Nominal

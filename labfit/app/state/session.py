@@ -8,7 +8,7 @@ from typing import Any
 from PyQt6.QtCore import pyqtSignal
 
 from labfit.app.state.activity import Activity, OutputState
-from labfit.app.state.files import Twin, save_settings
+from labfit.app.state.files import TwinFile, save_settings
 from labfit.app.state.results import Origin
 from labfit.app.state.rig_files import RigFile, RigFiles
 from labfit.app.state.worker import Job, Switched
@@ -39,7 +39,7 @@ class Session(Activity):
         super().__init__()
         # Every start is on a simulated bench, whatever was used last.
         self.rig, self.rig_unsaved = FIRST_RIG, False
-        self.twin: Twin | None = None  # that stands in for the equations of `model`
+        self.twin: TwinFile | None = None  # that stands in for the equations of `model`
         self._set_aside = ""  # the bench that gave way to a recipe with no loop
         self.recipe, self.recipe_name = Recipe.find(FIRST_RECIPE), FIRST_RECIPE
         self.recipe_problem, self._first = "", self.recipe
@@ -80,7 +80,7 @@ class Session(Activity):
         loop = settings.loop if settings else self.loop_of(rig)
         return Origin(rig, not self.is_real(rig), bool(loop and loop.feedback == "host"))
 
-    def choose_rig(self, name: str | Path, twin: Twin | None = None) -> None:
+    def choose_rig(self, name: str | Path, twin: TwinFile | None = None) -> None:
         self.require_idle()
         if (rig := _in_full(name)).is_file:
             self._files[rig] = RigFile.read(Path(rig))

@@ -149,24 +149,23 @@ def _iterate(whole: list[Rows], trials: list[list[Rows]], classes: bool, control
         return np.vstack([span @ weights[:-1], weights[-1]])
     every = -(-len(x) // TUNING_ROWS)
     samples = [(np.ascontiguousarray(a[::every]), b[::every]) for (a, b), _ in trials]
-    descent = Descent.on(samples[0][0], classes, control)
+    solver = Lbfgs.on(samples[0][0], classes, control)
     best = np.zeros((x.shape[1] + 1, y.shape[1]))
     fits, least, chosen = [best] * len(trials), np.inf, 0.0
     for penalty in PENALTIES if classes else len(x) * RIDGES[::2]:
-        fits = [descent.solve([rows], w, penalty) for rows, w in zip(samples, fits, strict=True)]
+        fits = [solver.solve([rows], w, penalty) for rows, w in zip(samples, fits, strict=True)]
         loss = sum(
-            descent.loss(_apply(w, a).T, b.T)[0]
-            for w, (_, (a, b)) in zip(fits, trials, strict=True)
+            solver.loss(_apply(w, a).T, b.T)[0] for w, (_, (a, b)) in zip(fits, trials, strict=True)
         )
         if loss < least:
             least, best, chosen = loss, fits[0], penalty
         elif loss > 1.01 * least:
             break
-    return descent.solve(whole, best, chosen)
+    return solver.solve(whole, best, chosen)
 
 
 @dataclass(frozen=True)
-class Descent:
+class Lbfgs:
     """L-BFGS along the inputs' principal axes, which needs a fraction of the passes."""
 
     powers: Array  # the inputs' mean square along each axis, with 1 for the biases
@@ -175,7 +174,7 @@ class Descent:
     control: Control
 
     @classmethod
-    def on(cls, x: Array, classes: bool, control: Control) -> "Descent":
+    def on(cls, x: Array, classes: bool, control: Control) -> "Lbfgs":
         plain = cls(np.ones(x.shape[1] + 1), None, classes, control)
         if x.shape[1] > MAX_FEATURES:
             return plain

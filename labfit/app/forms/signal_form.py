@@ -17,7 +17,7 @@ from labfit.shots.ports import Ports
 EXAMPLE = "One example"
 
 
-class Generator(QWidget):
+class SignalForm(QWidget):
     """`wanted` is a signal, or the number of an example. Any thread may read it."""
 
     changed = pyqtSignal()
