@@ -8,8 +8,8 @@ from PyQt6.QtCore import Qt, QTimer
 from PyQt6.QtGui import QAction, QColor, QTextCharFormat, QTextCursor
 from PyQt6.QtWidgets import QFrame, QPlainTextEdit, QProgressBar
 
+from labfit.app.forms.commands import Commands
 from labfit.app.forms.number import Number
-from labfit.app.panels.panel import Commands
 from labfit.app.state.messages import reworded
 from labfit.app.state.preferences import LONGEST_IDLE
 from labfit.app.state.results import DIGITAL, Origin

@@ -9,7 +9,8 @@ from PyQt6.QtGui import QActionGroup
 from PyQt6.QtWidgets import QMenu, QMenuBar
 
 from labfit.app import theme
-from labfit.app.panels.panel import Commands, Panel
+from labfit.app.forms.commands import Commands
+from labfit.app.panels.panel import Panel
 from labfit.app.plots.plot import Plot
 from labfit.app.saving import FigureDialog, save_picture
 from labfit.errors import LabFitError

@@ -7,8 +7,8 @@ from pathlib import Path
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QWidget
 
+from labfit.app.forms.commands import Commands
 from labfit.app.forms.number import Number, commit_numbers
-from labfit.app.panels.panel import Commands
 from labfit.app.widgets import label
 from labfit.errors import LabFitError
 from labfit.files import check_new, new_file

@@ -19,6 +19,7 @@ from PyQt6.QtWidgets import (
 
 from labfit.app import theme
 from labfit.app.bar import Banner, Bar, Log
+from labfit.app.forms.commands import Commands
 from labfit.app.forms.number import Number
 from labfit.app.menus import Menus
 from labfit.app.opening import Opener
@@ -27,7 +28,7 @@ from labfit.app.panels.book import BookPanel
 from labfit.app.panels.calibrate import CalibratePanel
 from labfit.app.panels.design import DesignPanel
 from labfit.app.panels.measure import MeasurePanel
-from labfit.app.panels.panel import Commands, Panel
+from labfit.app.panels.panel import Panel
 from labfit.app.panels.predict import PredictPanel
 from labfit.app.panels.queue import QueuePanel
 from labfit.app.panels.rig import RigPanel

@@ -29,7 +29,7 @@ def new(
     ] = False,
 ) -> None:
     """Write a commented rig file to fill in."""
-    from labfit.rig.template import write_template
+    from labfit.rig.setup.template import write_template
 
     files = " and ".join(map(str, write_template(file, feedback, script)))
     fill = "Fill them in" if script else "Fill it in"
@@ -77,7 +77,7 @@ def confirm_load(
     yes: Annotated[bool, typer.Option("--yes", help="The cable is in place; do not ask.")] = False,
 ) -> None:
     """Measure a channel's volts, and release its full range if they are as the file says."""
-    from labfit.rig.guards import loads
+    from labfit.rig.setup import loads
 
     typer.echo(loads.instructions(rig, channel, scope_input))
     if not yes:

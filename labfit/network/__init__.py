@@ -1,1 +1,1 @@
-"""The mathematics: bases, layers, the loop, its adjoint and losses. No I/O."""
+"""The network: bases, layers, the chain that they make, and losses. No I/O."""

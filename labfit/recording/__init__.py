@@ -1,1 +1,1 @@
-"""Run files and export."""
+"""Run files, the notes beside them, and files of waveforms."""

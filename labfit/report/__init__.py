@@ -1,1 +1,1 @@
-"""PDF reports, drawn without Qt."""
+"""PDF reports, figures and exported shots, all made without Qt."""

@@ -8,15 +8,18 @@ from importlib.metadata import version
 
 from labfit.data.dataset import Dataset
 from labfit.errors import LabFitError, Stopped
-from labfit.events import Control, Notice
+from labfit.events import Control, Event, Notice, Progress
 from labfit.files import File, new_file
 from labfit.folders import folder
 from labfit.report import plots
 from labfit.report.document import Document
 from labfit.report.drawing import COLOURS
 from labfit.training.events import Result
+from labfit.training.plants.plant import open_plant
+from labfit.training.recipe import Recipe
 from labfit.training.scores import baselines
 from labfit.training.trained import Trained
+from labfit.training.trainer import Trainer, phases_of
 
 NAMES = {"trivial": "Trivial answer", "linear": "Linear model", "open": "Without feedback"}
 
@@ -120,7 +123,21 @@ def _without_feedback(
         return float((folder("baselines", cache=True) / name).read_text())
     if not wanted:
         return None
-    score = baselines.model_score(recipe, dataset(), control)
+    score = model_score(recipe, dataset(), control)
     with suppress(OSError, LabFitError), new_file(folder("baselines", cache=True) / name) as draft:
         draft.write_text(repr(score))
     return score
+
+
+def model_score(recipe: Recipe, dataset: Dataset, control: Control) -> float:
+    """Train and test on the model. The operator's listeners hear of nothing but the progress."""
+
+    def relay(event: Event) -> None:
+        if isinstance(event, Progress):
+            control.check()
+            control.emit(Progress("Training without feedback", event.done, event.total))
+
+    with open_plant(recipe, "model", Control([relay])) as plant:
+        trainer = Trainer(dataset, plant)
+        trainer.run(phases_of(recipe, on_rig=False))
+        return trainer.test().score

@@ -1,1 +1,1 @@
-"""What a rig is: instrument protocols, rig files, limits, frames, shots and alignment."""
+"""What a rig is: instrument protocols, rig files, limits, frames and the open bench."""

@@ -12,8 +12,8 @@ from labfit.events import Control, Notice
 from labfit.rig.bench import Bench
 from labfit.rig.errors import RigError
 from labfit.rig.guards import addresses
-from labfit.rig.guards.off import off_by_address
 from labfit.rig.limits import require_plausible
+from labfit.rig.off import off_by_address
 from labfit.rig.plugins import opened
 from labfit.rig.protocols import Instruments, Latching
 from labfit.rig.safety import Switchboard, may_be_on, stop_on_signals, uninterrupted

@@ -6,7 +6,8 @@ from pypdf import PdfReader
 import labfit
 from labfit.errors import Stopped
 from labfit.events import Control, Progress
-from labfit.training.scores.baselines import model_score, without_feedback
+from labfit.report.contribution import model_score
+from labfit.training.scores.baselines import without_feedback
 from labfit.training.trained import Trained
 
 LABELS = ["$5 to $10", r"_a$\frac{$"]

@@ -18,7 +18,7 @@ from labfit.rig.bench import Bench
 from labfit.rig.connect import connect
 from labfit.rig.search import search
 from labfit.rig.settings import Nominal, RigSettings
-from labfit.rig.template import template, write_template
+from labfit.rig.setup.template import template, write_template
 from labfit_calibration import survey
 from labfit_calibration.check import check
 from labfit_calibration.experiment import Experiment

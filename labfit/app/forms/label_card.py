@@ -7,7 +7,7 @@ from pathlib import Path
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QFrame, QGridLayout, QLineEdit, QListWidget, QListWidgetItem
 
-from labfit.app.panels.panel import Commands
+from labfit.app.forms.commands import Commands
 from labfit.app.state.book import Entry
 from labfit.app.widgets import column, label, row
 from labfit.errors import LabFitError

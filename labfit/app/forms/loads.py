@@ -4,12 +4,12 @@ from pathlib import Path
 
 from PyQt6.QtWidgets import QComboBox, QWidget
 
+from labfit.app.forms.commands import Commands
 from labfit.app.forms.number import Number
-from labfit.app.panels.panel import Commands
 from labfit.app.widgets import column, label, row
 from labfit.errors import LabFitError
 from labfit.events import Control
-from labfit.rig.guards.loads import Load, confirm_load, instructions
+from labfit.rig.setup.loads import Load, confirm_load, instructions
 
 ABOUT = (
     "A wrong load doubles a channel's volts, so it plays at most half of its range until its load "

@@ -1,1 +1,1 @@
-"""What keeps a bench and its records from harm: watched outputs, locks, loads and ranges."""
+"""What keeps a bench and its records from harm: watched outputs, locks and ranges."""

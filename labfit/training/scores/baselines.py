@@ -5,14 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from labfit.data.dataset import Dataset, Schema, Split
-from labfit.events import Control, Event, Progress
+from labfit.events import Control, Progress
 from labfit.model.signals import Array
 from labfit.training.events import Metric, Result
 from labfit.training.learner import metric_of, outputs_of, score_of, unscaled
-from labfit.training.plants.plant import open_plant
 from labfit.training.recipe import Recipe
 from labfit.training.scores.linear import fit_linear
-from labfit.training.trainer import Trainer, phases_of
 
 Baseline = tuple[float, str]  # its score, and what it is in words
 UNEVEN = 1.5  # the ratio of the largest class to the smallest
@@ -146,17 +144,3 @@ def without_feedback(recipe: Recipe) -> Recipe:
     of the input: a feed-forward network is read out from its first cycle instead.
     """
     return recipe.changed({"rig": "model", "network.max_weight": 0, "network.cycles": 1})
-
-
-def model_score(recipe: Recipe, dataset: Dataset, control: Control) -> float:
-    """Train and test on the model. The operator's listeners hear of nothing but the progress."""
-
-    def relay(event: Event) -> None:
-        if isinstance(event, Progress):
-            control.check()
-            control.emit(Progress("Training without feedback", event.done, event.total))
-
-    with open_plant(recipe, "model", Control([relay])) as plant:
-        trainer = Trainer(dataset, plant)
-        trainer.run(phases_of(recipe, on_rig=False))
-        return trainer.test().score

@@ -1,0 +1,1 @@
+"""Setting up a new rig: its first file, and confirming its loads."""
