@@ -27,7 +27,7 @@ from labfit.rig.errors import Fault, SafetyStop
 from labfit.rig.events import Shot
 from labfit.rig.safety import ignoring_repeats
 from labfit.rig.settings import Nominal
-from labfit_sim.emulators.faults import HANDS, POWER_CYCLE, SUPPLIES, Pending
+from labfit_sim.emulators.faults import MEDDLING, POWER_CYCLE, SUPPLIES, Pending
 from labfit_sim.serve import GENERATORS, SCOPES, Server
 
 PAIRS = list(product(GENERATORS, SCOPES))
@@ -115,7 +115,7 @@ def faulty_run(
     heard, ctrl_c = threading.Event(), threading.Event()
 
     def meddle() -> None:
-        if (kind := draw.choice([*HANDS, *HANDS, POWER_CYCLE, SIGNALS])) == SIGNALS:
+        if (kind := draw.choice([*MEDDLING, *MEDDLING, POWER_CYCLE, SIGNALS])) == SIGNALS:
             threading.Timer(draw.uniform(0, 0.1), ctrl_c.set).start()
             return
         prone = [name for name, each in server.instruments.items() if kind in each.fault_kinds]

@@ -22,8 +22,8 @@ from labfit.rig.protocols import load_factor
 from labfit.rig.settings import Nominal, RigSettings
 from labfit_calibration.check import check
 from labfit_drivers import korad
-from labfit_sim.emulators.leftovers import leave_used
 from labfit_sim.emulators.serial import INTERLOCK_TRIPPED, TOO_HOT, Korad
+from labfit_sim.leftovers import leave_used
 from labfit_sim.serve import Server
 
 LOADS = (50, 1e6)

@@ -39,7 +39,7 @@ def shoots_true(volts):
     ],
 )
 def test_any_left_over_state_gives_the_true_record(serve, shoots_true, generator, scope, seed):
-    from labfit_sim.emulators.leftovers import leave_used
+    from labfit_sim.leftovers import leave_used
 
     server = serve(generator, scope, timeout=5)
     leave_used(server.instruments.values(), seed)

@@ -10,7 +10,7 @@ TRUNCATED, MISSED_TRIGGER = "truncated-block", "missed-trigger"
 POWER_CYCLE, STALE = "power-cycle", "stale-record"
 # Someone presses an output off, a protection trips, or someone turns a knob.
 PRESS, TRIP, KNOB = "front-panel-off", "trip", "changed-set-point"
-HANDS = (PRESS, TRIP, KNOB)
+MEDDLING = (PRESS, TRIP, KNOB)
 SERIAL_KINDS = (TIME_OUT, LATE_REPLY, POWER_CYCLE)
 NETWORK_KINDS = (*SERIAL_KINDS, DROPPED, TRUNCATED, MISSED_TRIGGER)
 KINDS = (*NETWORK_KINDS, STALE)
@@ -45,7 +45,7 @@ class Faults:
                 [n for n in names if kind != POWER_CYCLE or n not in SUPPLIES]
             )
             # One at a time, or faults would pile up on an instrument that is seldom spoken to.
-            self.pending = [f for f in self.pending if f.instrument != name or f.kind in HANDS]
+            self.pending = [f for f in self.pending if f.instrument != name or f.kind in MEDDLING]
             chances = 0 if name in SUPPLIES else PATIENCE.get(kind, 0)
             self.pending.append(Pending(kind, name, self.random.randint(0, chances)))
 

@@ -94,11 +94,11 @@ class Emulator(ABC):
             self.busy_until = self.rack.spend(seconds, max(self.heard_at, self.busy_until))
 
     def meddle(self, kind: str) -> None:  # noqa: B027
-        """Bring about one of `faults.HANDS` on an instrument that is on."""
+        """Bring about one of `faults.MEDDLING` on an instrument that is on."""
 
     def be_meddled_with(self) -> None:
         """Whatever of that kind is due."""
-        for kind in faults.HANDS:
+        for kind in faults.MEDDLING:
             if self.rack.faults.pending and self.outputs_on() and self.strikes(kind):
                 self.meddle(kind)
 

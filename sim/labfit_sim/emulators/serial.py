@@ -22,7 +22,7 @@ class Korad(Emulator):
     within its `pause` of the command before.
     """
 
-    fault_kinds = (*faults.SERIAL_KINDS, *faults.HANDS)
+    fault_kinds = (*faults.SERIAL_KINDS, *faults.MEDDLING)
     ohms = 1e6  # of the bias port
     pause = 0.08
     dropped = 0  # commands that came too soon
@@ -104,7 +104,7 @@ class Korad(Emulator):
 class Koheron(Emulator):
     """Each reply is the echo, the value and a prompt. Currents are in mA."""
 
-    fault_kinds = (*faults.SERIAL_KINDS, *faults.HANDS)
+    fault_kinds = (*faults.SERIAL_KINDS, *faults.MEDDLING)
 
     def power_on(self) -> None:
         self.switches = {"lason": 0, "tecon": 1, "lckon": 0, "tprot": 1}
