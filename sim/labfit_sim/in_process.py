@@ -1,4 +1,4 @@
-"""The in-process door: instruments that implement the rig's protocols directly."""
+"""Simulated instruments in this process, which implement the rig's protocols directly."""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,6 @@
-"""The other door: emulated instruments on 127.0.0.1, for the real drivers to talk to."""
+"""Emulated instruments on 127.0.0.1, for the real drivers to talk to."""
 
 import signal
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from labfit.errors import LabFitError
+from labfit.files import replacing
 from labfit.rig.protocols import Trace
 from labfit.rig.settings import Nominal, RigSettings
 from labfit_sim import hidden, wiring
@@ -175,13 +175,8 @@ def write_rig(rig: RigSettings, path: Path) -> None:
             ours = path.is_file() and RigSettings.read(path).simulated
         if not ours:
             raise LabFitError(f"{path} exists and is not a simulated rig's file. Use another name.")
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_text(f"# Written by `labfit sim serve`.\n{rig.to_toml()}", encoding="utf-8")
-            draft.replace(path)
-    except OSError as error:
-        raise LabFitError(f"Cannot write {path}: {error.strerror}. Use another place.") from None
+    with replacing(path) as draft:
+        draft.write_text(f"# Written by `labfit sim serve`.\n{rig.to_toml()}", encoding="utf-8")
 
 
 def serve(
