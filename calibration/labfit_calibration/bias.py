@@ -72,12 +72,11 @@ def recentre(player: Player, beyond: float | None = None) -> bool:
     correction = wrapped(transfer.phase_at(bench.bias) - transfer.held)
     if abs(correction) < beyond:
         return True
-    target, period = bench.bias - correction * transfer.bias_v_pi / math.pi, transfer.bias_v_pi * 2
-    for volts in (target, target - period, target + period):
-        if limits.min <= volts <= limits.max:
-            if volts != target:
-                text = f"The bias reached its limit and stepped back a period, to {volts:.2f} V."
-                bench.control.emit(Notice(text))
-            bench.set_bias(volts)
-            return True
-    return False
+    if not (found := transfer.holding_bias(bench.bias, limits)):
+        return False
+    volts, stepped_back = found
+    if stepped_back:
+        text = f"The bias reached its limit and stepped back a period, to {volts:.2f} V."
+        bench.control.emit(Notice(text))
+    bench.set_bias(volts)
+    return True

@@ -171,15 +171,7 @@ class ByHand:
         self.ports = Ports(settings, {k: (c.min, c.max) for k, c in settings.channels.items()})
         calibration = None if rig else trained.calibration()
         self.transfer = calibration.transfer if calibration else Transfer.nominal(settings)
-        if calibration and self.transfer.bias_v_pi and not self.transfer.wraps(self.ports):
-            off = (
-                wrapped(self.transfer.phase - self.transfer.held)
-                * self.transfer.bias_v_pi
-                / math.pi
-            )
-            self.transfer = replace(
-                self.transfer, bias=self.transfer.bias - off, phase=self.transfer.held
-            )
+        self.transfer = _at_held_phase(self.transfer, self.ports)
         self.model = self.transfer.model(self.ports)
         plant = Plant(recipe, Control(), loop=settings.loop, twin=self.model)
         if difference := difference_between(trained.model, plant.model, recipe):
@@ -216,6 +208,15 @@ class ByHand:
         clock, periodic = self.signals.clock, bool(self.signals.layer_of_cycle()[0] >= 0)
         layout = plan(clock, periodic, len(self.inputs), self.model, self.transfer.skew)
         return replace(layout, code=code)
+
+
+def _at_held_phase(transfer: Transfer, ports: Ports) -> Transfer:
+    """With the bias that the operator is to set, if the drive cannot make up for any phase."""
+    limits = ports.settings.bias
+    if not (limits and transfer.bias_v_pi) or transfer.wraps(ports):
+        return transfer
+    found = transfer.holding_bias(transfer.bias, limits)
+    return replace(transfer, bias=found[0], phase=transfer.held) if found else transfer
 
 
 def _settings(trained: Trained, rig: File | None) -> RigSettings:

@@ -17,7 +17,7 @@ from labfit.rig.errors import LimitError
 from labfit.rig.events import Layout
 from labfit.rig.frames import frame_weights, shot_J
 from labfit.rig.limits import Waveform
-from labfit.rig.settings import Nominal, RigSettings
+from labfit.rig.settings import BiasSettings, Nominal, RigSettings
 from labfit.shots.ports import Ports
 from labfit.shots.sampling import delayed, wrapped
 
@@ -110,6 +110,17 @@ class Transfer:
         if bias is None or not self.bias_v_pi:
             return self.phase
         return self.phase + math.pi * (bias - self.bias) / self.bias_v_pi
+
+    def holding_bias(self, now: float, limits: BiasSettings) -> tuple[float, bool] | None:
+        """The volts within its limits that bring the bias source from `now` to the held phase.
+
+        With them, whether they are a period away from the nearest, which is out of range.
+        """
+        target = now - wrapped(self.phase_at(now) - self.held) * self.bias_v_pi / math.pi
+        for volts in (target, target - 2 * self.bias_v_pi, target + 2 * self.bias_v_pi):
+            if limits.min <= volts <= limits.max:
+                return volts, volts != target
+        return None
 
     def reaches(self, ports: Ports) -> Array:
         """The least and the greatest M of each arm, at the present power: (arms, 2)."""

@@ -1,13 +1,20 @@
 """The exported volts are played on the simulated bench, and saved as an oscilloscope would."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import labfit
+from labfit.by_hand.shot import _at_held_phase
 from labfit.errors import LabFitError
 from labfit.events import Control, Notice
 from labfit.rig.connect import connect
 from labfit.rig.limits import Waveform
+from labfit.shots.ports import Ports
+from labfit.shots.sampling import wrapped
+from labfit.shots.transfer import Transfer
+from labfit.training.plants.adapting import settings_of
 from labfit.training.trained import Trained
 
 
@@ -124,3 +131,14 @@ def test_a_rig_file_sets_the_volts_and_their_limits(trained, tmp_path):
     with pytest.raises(LabFitError, match="a delay differs"):
         export("other", {"loop.delays.0": "7 us"})
     assert len(list(tmp_path.glob("*.npz"))) == 2
+
+
+@pytest.mark.parametrize(("phase", "advised"), [(1, 7.5), (-1, 1.5)])
+def test_the_bias_that_the_operator_is_told_to_set_is_within_its_limits(phase, advised):
+    bias = {"address": "COM3", "min": "0 V", "max": "9 V", "start": "8.5 V"}
+    rig = settings_of("sim:host", labfit.Recipe.find("digits")).changed({"bias": bias})
+    weak = Ports(rig, {"J": (-rig.v_pi / 2, rig.v_pi / 2)})  # so that the drive cannot wrap
+    drifted = replace(Transfer.nominal(rig), phase=phase * np.pi / 4, bias=8.5, bias_v_pi=4)
+    held = _at_held_phase(drifted, weak)
+    assert held.bias == pytest.approx(advised)
+    assert wrapped(drifted.phase_at(held.bias)) == pytest.approx(0, abs=1e-12)
