@@ -84,7 +84,7 @@ def response(probe: Probe, settings: ResponseSettings) -> Iterator[Findings]:
             spectra = _spectra(capture, period, tones)[unsettled:]
             rows += _aligned(spectra / spectrum, tones / period, rows)
             usable = tones / period < HIGHEST / (capture.trace.step * probe.rate)
-            probe.bench.control.emit(Progress("Playing multisines", number + 1, shots))
+            probe.bench.control.emit(Progress("Playing test tones", number + 1, shots))
             yield _findings(
                 probe, modulator, tones[usable] / period, np.array(rows)[:, usable], slope
             )

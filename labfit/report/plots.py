@@ -124,7 +124,7 @@ def frame(signals: Signals, predicted: Array, measured: Array | None) -> list[Ch
     rows["x", ""] = [Line("Predicted x", t, predicted[:cycles].ravel(), 1)]
     if measured is not None:
         rows["x", ""].insert(0, Line("Measured x", t, measured[:cycles].ravel(), 0, "wide"))
-        rows["Misfit", ""] = [Line("", t, (measured - predicted)[:cycles].ravel(), -1)]
+        rows["Residual", ""] = [Line("", t, (measured - predicted)[:cycles].ravel(), -1)]
     rules = [clock.period * cycle for cycle in range(1, cycles)]
     return [Chart(y[0], TIME, y, lines, rules=rules) for y, lines in rows.items()]
 
@@ -134,7 +134,7 @@ def drift(readings: Columns) -> list[Chart]:
         ("Phase", "rad"): np.unwrap(readings["phase"]),
         ("Error", "rad"): readings["error"],
         ("Gain", "V"): readings["gain"],
-        ("Misfit in x", ""): readings["residual"],
+        ("Residual in x", ""): readings["residual"],
     }
     shots = np.arange(len(readings["phase"]), dtype=float)
     lines = {y: replace(_thinned("", shots, values), style="dots") for y, values in rows.items()}

@@ -223,7 +223,7 @@ def _rig(page: Document, trained: Trained) -> None:
         page.heading("Drift", room=4)
         page.text(
             "From each shot's probe frames: the modulator's phase, the error that its "
-            "correction left, the detector's gain, and the twin's misfit."
+            "correction left, the detector's gain, and the residual."
         )
         page.charts(3.8, drift, left=0.75)
     page.heading("Calibration", room=1.5)

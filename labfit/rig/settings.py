@@ -27,9 +27,9 @@ class Nominal(Settings):
     sample_rate: SampleRate = Field(40e6, gt=0)
     """The generators' sample rate."""
     response_time: Seconds = Field(200e-9, gt=0)
-    """Time constant of the detector and its filter."""
+    """Roughly the time constant of the slowest part of the loop."""
     delays: tuple[Annotated[Seconds, Field(gt=0)], ...] = (6.3e-6, 10e-6, 12.3e-6)
-    """The delay of each arm, in the order of the channels M1, M2, ..."""
+    """The delay of each fibre; on a modulated loop, in the order of the channels M1, M2, ..."""
     high_pass: Hertz = Field(0, ge=0)
     """Corner of a high-pass inside the loop; 0 if it is DC-coupled."""
     node_time: Seconds = Field(100e-9, gt=0)

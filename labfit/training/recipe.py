@@ -41,9 +41,9 @@ class Training(Settings):
     `network.max_weight` and a signal's `input_basis` by cross-validation. Nothing is tuned if you
     change one of them, `optimiser`, `network.layers` or `in_loop.pretrain`."""
     steps: int = Field(2000, ge=1, le=100_000_000)
-    """Mini-batches to train on."""
+    """Batches to train on."""
     batch: int = Field(64, ge=1, le=MAX_BATCH)
-    """The most examples in a mini-batch."""
+    """The most examples in a batch."""
     optimiser: Literal["adam", "soap", "descent", "ridge"] = "adam"
     """`soap` needs far fewer steps than `adam` on a small recurrent network. `descent` is plain
     functional gradient descent. `ridge` is the reservoir mode: it fits only the last layer."""
@@ -94,7 +94,7 @@ class InLoop(Settings):
     """Pre-train with phase errors of this rms, in radians, to tolerate the drift between shots.
     Left out, it is 0 for a classifier that is not recurrent, and else 0.02."""
     shots: int = Field(100, ge=0, le=10_000_000)
-    """Mini-batches to train on in the loop. Each is one shot if it fits the instruments."""
+    """Batches to train on in the loop. Each is one shot if it fits the instruments."""
     frugal: bool = False
     """Train in the loop only if the rig validates worse than its twin. Where the host closes the
     loop, `shots` then counts shots. Giving `shots` with `--set` turns this off."""
@@ -106,7 +106,7 @@ class InLoop(Settings):
     refit: bool = True
     """Refit the twin on those shots. If it then fits clearly better, train on it again."""
     batch: int = Field(256, ge=1, le=MAX_BATCH)
-    """The most examples in a mini-batch."""
+    """The most examples in a batch."""
     rate: float | None = Field(None, gt=0)
     """Learning rate. Left out, it is `training.rate`, or a twentieth of it after pre-training."""
     validations: int = Field(2, ge=1)

@@ -83,7 +83,7 @@ class RecipeForm(Form[Recipe]):
         "network.node_time": "Length of a node",
         "network.adapt": "The rig may change",
         "network.cells_per_node": "Samples in a node",
-        "network.cycles": "Trips round the loop",
+        "network.cycles": "Cycles (layers)",
         "network.delays": "Fibre delays",
         "network.delay_count": "Evenly spread delays",
         "network.noise": "Noise in the model",

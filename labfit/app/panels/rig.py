@@ -101,7 +101,7 @@ class RigPanel(Panel):
                 self._clear_trip, lambda: self.idle() and session.rig.is_file,
             ),
             add(
-                "Check", "Test each instrument and channel with half-scale signals.",
+                "Check", "Test each instrument and channel, within its limits.",
                 self.check, self.can_drive, style="primary",
             ),
         ]  # fmt: skip

@@ -68,8 +68,8 @@ class TrainPanel(Panel):
             "Press Start to calibrate, pre-train on the twin and train in the loop."
         )
         self.figures = {
-            "step": Indicator("Step", "Mini-batches so far."),
-            "loss": Indicator("Loss", "On the latest mini-batches."),
+            "step": Indicator("Step", "Batches so far."),
+            "loss": Indicator("Loss", "On the latest batches."),
             "validation": Indicator("Validation", "The score on examples that choose the weights."),
             "test": Indicator("Test", "The score on held-out examples, measured once at the end."),
             "shots": Indicator("Shots", "All of this run: to calibrate, to train and to evaluate."),

@@ -46,7 +46,7 @@ class Scrubber(QWidget):
             Number("Example", whole=True),
         )
         self.slider.setToolTip(tip("The shots whose traces were kept. Arrow keys step through."))
-        self.example.setToolTip(tip("Which example of the shot's mini-batch is shown."))
+        self.example.setToolTip(tip("Which example of the shot's batch is shown."))
         self.caption = label(style="muted")
         self.caption.setMinimumWidth(330)
         self.signals, self.trace = SignalPlots(3, HINT), Plot("Whole shot", TIME, ("Detector", "V"))

@@ -155,6 +155,6 @@ def _measurement(path: Path) -> Entry:
 def _calibration(path: Path) -> Entry:
     made = Calibration.load(path)
     values = {row.name: " ± ".join(row.texts()) for row in made.table()}
-    outcome = f"Misfit {made.residual:.2g}, noise {made.floor:.2g}"
+    outcome = f"Residual {made.residual:.2g}, noise {made.floor:.2g}"
     when, origin = datetime.fromisoformat(made.created), Origin(made.rig, made.simulated)
     return Entry(path, CALIBRATION, "calibration", when, origin, outcome, made.residual, values)
