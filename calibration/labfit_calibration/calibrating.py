@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -29,9 +30,12 @@ GRID_ERROR = 0.01  # cells by which the grid may bias a delay or a latency
 LEAST_DROOP = 0.03  # over a take: a high-pass that does less goes unseen
 
 
-def calibrate(bench: Bench) -> Calibration:
-    """Measure the rig, within its limits. Raises RigError, with the cause, if that fails."""
-    calibration = _carry_out(_calibrate, Experiment(bench))
+def calibrate(bench: Bench, whole: bool = True) -> Calibration:
+    """Measure the rig, within its limits. Raises RigError, with the cause, if that fails.
+
+    Unless it is `whole`, the slow bias source is left alone where the drive can do its work.
+    """
+    calibration = _carry_out(partial(_calibrate, whole=whole), Experiment(bench))
     bench.control.emit(Notice(" ".join(calibration.sentences())))
     if not calibration.is_close:
         bench.control.emit(Notice(calibration.verdict(), warning=True))
@@ -54,11 +58,11 @@ def _carry_out(work: Callable[[Experiment], T], experiment: Experiment) -> T:
     return result
 
 
-def _calibrate(experiment: Experiment) -> Calibration:
+def _calibrate(experiment: Experiment, whole: bool) -> Calibration:
     bench, found = experiment.bench, Survey(experiment)
     found.refine()
     player, errors = Player(bench, found.transfer, margin=0), _uncertainties(found)
-    if bench.settings.bias:
+    if bench.settings.bias and (whole or not player.transfer.wraps(player.ports)):
         steps = [wrapped(step) for step in np.diff(found.best.model.phases)]
         scatter = math.hypot(math.sqrt(np.mean(np.square(steps))), math.sqrt(2) * errors["phase"])
         errors |= measure_bias(player, experiment, scatter)

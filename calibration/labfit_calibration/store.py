@@ -36,9 +36,9 @@ def _shelf(rig_file: Path) -> Path:
     return folder(f"calibrations/{key[:16]}")
 
 
-def renew(bench: Bench) -> Calibration:
+def renew(bench: Bench, whole: bool = True) -> Calibration:
     """Calibrate afresh, add the result to the rig file's history, and announce it."""
-    calibration = calibrate(bench)
+    calibration = calibrate(bench, whole)
     if bench.path:
         name = "".join(filter(str.isdigit, calibration.created.split("+")[0]))
         try:
@@ -68,7 +68,7 @@ def obtain(bench: Bench, file: Path | Calibration | None = None) -> Calibration:
     """
     old = Calibration.load(file) if isinstance(file, Path) else file or latest(bench)
     if old is None:
-        return renew(bench)
+        return renew(bench, whole=False)
     fits = same_wiring(bench, old)
     shots = CHECK_SHOTS * fits
     if fits and (transfer := _checked(bench, old)):
@@ -82,7 +82,7 @@ def obtain(bench: Bench, file: Path | Calibration | None = None) -> Calibration:
             f"The calibration {file}, of {old.rig}, {cause}. Leave it out to calibrate afresh."
         )
     bench.control.emit(Notice("The last calibration no longer agrees with the rig: redoing it."))
-    fresh = renew(bench)
+    fresh = renew(bench, whole=False)
     return replace(fresh, shots=fresh.shots + shots)
 
 
