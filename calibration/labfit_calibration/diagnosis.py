@@ -91,7 +91,7 @@ def check_twin(rig: RigSettings, fit: Fit[Estimate]) -> None:
     """Raise if a delay is far from its stated one, or a volt does far more than stated."""
     loop = fit.model.transfer.loop
     names = rig.arms or [f"fibre {d + 1}" for d in range(len(loop.fibres))]
-    found = dict(zip(names, [*loop.delays, *(fibre.delay for fibre in loop.fibres)], strict=True))
+    found = dict(zip(names, loop.all_delays, strict=True))
     stated = dict(zip(names, rig.loop.delays, strict=True))
     # A stated delay may or may not count the filters on the way round.
     filters = lag(loop.feedback) + lag(loop.driver) + lag(loop.detector) - loop.response_time

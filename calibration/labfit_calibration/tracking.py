@@ -12,7 +12,7 @@ from labfit.model.loop import LoopModel
 from labfit.model.signals import Array, Signals
 from labfit.rig.bench import Bench
 from labfit.rig.errors import RigError
-from labfit.rig.events import Layout, Purpose, Shot
+from labfit.rig.events import Purpose, Shot
 from labfit.shots.alignment import frames_x
 from labfit.shots.player import ROUGH_MARGIN, Player
 from labfit.shots.transfer import Transfer
@@ -89,12 +89,6 @@ class TrackedRig:
             self.shots["calibration"] += (shots := set_gain(self._player, gain))
             self._player.follow = follow
         return bool(shots)
-
-    def volts(self, signals: Signals) -> tuple[dict[str, Array], Layout]:
-        """Each channel's volts at the modulator over a whole shot. Nothing is fired."""
-        player, layout = self._player, self._player.layout(signals)
-        records = player.transfer.waveforms(player.ports, signals, layout, self.bench.bias)
-        return {name: np.tile(r.volts, r.repeats) for name, r in records.items()}, layout
 
     def refit(self) -> bool:
         """Fit the twin to the last training shots. Returns whether that made it better."""

@@ -23,7 +23,7 @@ def random_signals(player: Player, scale: float) -> Signals:
     rng, delays = np.random.default_rng(next_code(player.bench)), twin.delays
     node = max(round(loop.node_time * loop.sample_rate), 1)
     # This period lets the shortest and the longest delay act for equally long.
-    every = [*delays, *(fibre.delay for fibre in twin.fibres)]
+    every = twin.all_delays
     period = (min(every, default=0) + max(every, default=0)) / 2
     nodes = max(math.ceil(period * loop.sample_rate / node), 1 if every else 100)
     frames = max(FRAMES, FRAMES * 100 // nodes)

@@ -78,6 +78,11 @@ class LoopModel:
         simple = self.substeps == 1 and self.nonlinearity != "identity" and not self.reach.summed
         return plain and simple and not (filters or others)
 
+    @property
+    def all_delays(self) -> tuple[float, ...]:
+        """The arms', and then the fibres'."""
+        return (*self.delays, *(fibre.delay for fibre in self.fibres))
+
     def filter_at(self, place: str) -> Filter:
         block: Filter | None = getattr(self, place)
         return self.generator if block is None else block

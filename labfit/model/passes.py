@@ -87,7 +87,7 @@ def circuit(
     model: LoopModel, cell: float, hold: int, cycles: int, layers: int, dtype: Any
 ) -> tuple[Bank, general.Circuit]:
     """On a grid of `cell` seconds. The last of the `layers` of b and M serves all later cycles."""
-    delays = np.round(np.array([*model.delays, *(f.delay for f in model.fibres)]) / cell, 7)
+    delays = np.round(np.array(model.all_delays) / cell, 7)
     if delays.min(initial=1) < 1:
         raise ValueError("a delay is shorter than a cell")
     shifts, pedestals = delays.astype(np.int64), np.zeros(len(delays), dtype)

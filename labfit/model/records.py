@@ -26,7 +26,7 @@ def shared_signals(model: LoopModel, sample: float, b: Array, M: Array) -> tuple
 
 def with_history(model: LoopModel, sample: float, x: Array) -> Array:
     """A measured x on the model's grid, led by its first value for longer than any delay."""
-    longest = max([*model.delays, *(fibre.delay for fibre in model.fibres)], default=0)
+    longest = max(model.all_delays, default=0)
     rows = 64 + int(1.1 * longest / sample) * model.substeps
     return padded(np.pad(x, ((rows, 0), (0, 0)), mode="edge"), FLOAT)
 

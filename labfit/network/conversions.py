@@ -78,7 +78,7 @@ def weight_matrices(network: Network, nodes: int) -> dict[str, Array]:
         "hidden": hidden,
         "hidden_bias": loop.b.value.copy(),
         "carry": carry,
-        "delays": np.array([*loop.model.delays, *(fibre.delay for fibre in loop.model.fibres)]),
+        "delays": np.array(loop.model.all_delays),
     }
 
 

@@ -21,7 +21,6 @@ from labfit.network.layers import Dense, Pass
 from labfit.network.losses import softmax
 from labfit.training.optimisers import readout
 from labfit.training.plants.clock import in_words, with_cycle
-from labfit.training.plants.differences import delays_of
 from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
 
@@ -78,7 +77,7 @@ class Search:
     def __init__(self, plant: Plant, dataset: Dataset) -> None:
         self.plant, self.dataset, self.done, self.model = plant, dataset, 0, plant.model
         self.rate = (plant.loop or plant.recipe.nominal()).sample_rate
-        self.delays, self.clock = delays_of(self.model), cache(self._clock)
+        self.delays, self.clock = self.model.all_delays, cache(self._clock)
         self.gains = plant.rig.gains if plant.rig else (self.model.fibre_gain,) * 2
 
     def trial(self, design: Design) -> tuple[float, float, Recipe, Network]:

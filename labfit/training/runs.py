@@ -27,7 +27,6 @@ from labfit.settings import as_typed
 from labfit.training.events import Finished, Result, Started
 from labfit.training.plants.adapting import overridden
 from labfit.training.plants.budget import budget_of
-from labfit.training.plants.differences import delays_of
 from labfit.training.plants.plant import Plant, open_plant
 from labfit.training.recipe import Recipe
 from labfit.training.recorder import recording, resuming
@@ -157,7 +156,7 @@ def _carry_out(
         plant.control.emit(Notice(text, warning=True))
     try:
         plant = plant.started()
-        nodes = resumed.moved(delays_of(plant.model)) if resumed else 0
+        nodes = resumed.moved(plant.model.all_delays) if resumed else 0
         if nodes > SAME_LOOP:
             raise LabFitError(
                 f"{plant.name} is not the loop that the run began on: a delay differs by "

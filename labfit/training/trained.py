@@ -26,7 +26,7 @@ from labfit.recording.run import Run
 from labfit.rig.names import MODEL
 from labfit.settings import si
 from labfit.training.events import Metric, Result
-from labfit.training.plants.differences import apart, delays_of, difference_between
+from labfit.training.plants.differences import apart, difference_between
 from labfit.training.plants.following import Follower
 from labfit.training.plants.plant import Plant, build
 from labfit.training.recipe import Recipe
@@ -107,7 +107,7 @@ class Trained:
     def moved(self, delays: tuple[float, ...]) -> float:
         """In nodes, from the rig's delays that the run has trained for so far."""
         return (
-            apart(delays_of(self.model), delays, self.recipe)
+            apart(self.model.all_delays, delays, self.recipe)
             if self.state["twin"] and delays
             else 0
         )

@@ -45,10 +45,8 @@ def test_drives_beyond_the_range_play_modulo_a_period(lab):
     signals = unit.signals(rig)
     signals = replace(signals, J=30 * signals.J, b=signals.b + 25)
     assert unit.misfit(rig, signals) < 0.012
-    volts, _ = rig.volts(signals)
-    assert all(
-        np.abs(record).max() <= 5 and record[0] == record[-1] == 0 for record in volts.values()
-    )
+    played = [waveform.volts for waveform in rig._player.played.values()]
+    assert played and all(np.abs(v).max() <= 5 and v[0] == v[-1] == 0 for v in played)
 
 
 def test_an_arm_plays_up_to_its_limit_and_refuses_more(lab):

@@ -41,7 +41,7 @@ def reshaped(estimate: Estimate, place: str, new: Filter) -> Estimate | None:
         if name.startswith(MAKES_UP[place]) and any(k in name for k in ("laten", "delay", "skew"))
     }
     loop = (moved := changed(estimate, changes | {f"transfer.loop.{place}": new})).transfer.loop
-    return moved if min([*loop.delays, *(f.delay for f in loop.fibres), 1]) > 2 * late else None
+    return moved if min(loop.all_delays, default=1) > 2 * late else None
 
 
 class Moves:

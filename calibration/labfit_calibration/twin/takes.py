@@ -110,7 +110,7 @@ class Takes:
 
     def model(self, estimate: Estimate) -> Array:
         transfer, loop, cell = estimate.transfer, estimate.transfer.loop, self.cell
-        longest = max([*loop.delays, *(fibre.delay for fibre in loop.fibres)], default=0)
+        longest = max(loop.all_delays, default=0)
         drive = self._once(
             "J", lambda v: padded(self.swings["J"].T * (math.pi / v), float), transfer.v_pi
         )

@@ -13,10 +13,6 @@ from labfit.training.recipe import Recipe
 ALIKE = 0.025  # rms in x under random signals, for which a network is not trained again
 
 
-def delays_of(model: LoopModel) -> tuple[float, ...]:
-    return (*model.delays, *(fibre.delay for fibre in model.fibres))
-
-
 def apart(old: tuple[float, ...], new: tuple[float, ...], recipe: Recipe) -> float:
     """In nodes."""
     if len(old) != len(new):
@@ -27,7 +23,7 @@ def apart(old: tuple[float, ...], new: tuple[float, ...], recipe: Recipe) -> flo
 def difference_between(old: LoopModel, new: LoopModel, recipe: Recipe) -> str:
     """What pre-distortion cannot make up for. The limits are a few times a calibration's error."""
     nodes, corners = (
-        apart(delays_of(old), delays_of(new), recipe),
+        apart(old.all_delays, new.all_delays, recipe),
         (old.detector.high_pass, new.detector.high_pass),
     )
     differences = {"it is noisier": new.noise > 1.5 * old.noise + 0.003}

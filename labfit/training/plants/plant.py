@@ -55,6 +55,10 @@ def build(
     return Network(recipe.network, source, target, recipe.seed, model, cells, dtype)
 
 
+def _loaded(given: Path | Calibration) -> Calibration:
+    return given if isinstance(given, Calibration) else Calibration.load(given)
+
+
 def _adapted(recipe: Recipe, loop: Nominal, control: Control, keep_nodes: bool = False) -> Recipe:
     """With a clock that this loop can play. Refuses a recipe that cannot have one."""
     new = planned(recipe, loop, keep_nodes)
@@ -101,7 +105,7 @@ class Plant:
             if isinstance(calibration, Calibration)
             else Path(calibration).expanduser().resolve()
         )
-        loaded = given if isinstance(given, Calibration) else Calibration.load(given)
+        loaded = _loaded(given)
         if self.bench:
             return replace(self, given=given)
         recipe = _adapted(self.recipe, loaded.nominal, self.control)
@@ -112,8 +116,7 @@ class Plant:
         settings, given = self.recipe.in_loop, self.given
         if not self.bench:
             if given:  # a run keeps the calibration whose twin it trained on
-                loaded = given if isinstance(given, Calibration) else Calibration.load(given)
-                self.control.emit(Calibrated(replace(loaded, shots=0)))
+                self.control.emit(Calibrated(replace(_loaded(given), shots=0)))
             return self
         needed = anyway or given or self.bench.settings.loop.feedback == "fixed"
         calibration = obtain(self.bench, given) if settings.calibrate or needed else None
