@@ -25,6 +25,7 @@ from labfit.training.plants.budget import Budget, budget_of
 from labfit.training.plants.clock import planned
 from labfit.training.plants.plant import Plant
 from labfit.training.recipe import Recipe
+from labfit.training.tuning import prepared
 
 MATRIX_NODES = 200
 USUAL_CAPACITY = 16_000_000  # samples
@@ -40,6 +41,7 @@ class Preview:
     capacity: int | None  # the instruments' memory in samples, if it is known
     max_weight: float  # the limit on |M_d|, of the recipe and of the rig's channels together
     host_seconds: float  # to train on the model or the twin
+    tunes: bool  # the run will choose its own steps
 
     def seconds(self, shot_rate: float) -> float:
         return self.host_seconds + self.budget.shots / shot_rate
@@ -80,6 +82,7 @@ def preview(
 ) -> Preview:
     """On a rig, with the `capacity` of its instruments if that is known, or else on the
     model, which may be the `twin` in a calibration's file."""
+    recipe = prepared(recipe, ())  # whose splits are the run's
     dataset, rig = dataset_of(recipe.data), rig if recipe.network.has_loop else None
     plant = Plant.described(recipe, rig, Control()) if rig else Plant(recipe, Control())
     plant = plant.using(twin)
@@ -95,7 +98,8 @@ def preview(
     limit = min([recipe.network.max_weight, *reaches])
     steps = recipe.training.steps if not rig or recipe.in_loop.pretrain else 0
     seconds = steps * _step_seconds(recipe, network, dataset)
-    return Preview(dataset, network.size, signals, hidden, budget, capacity, limit, seconds)
+    tunes = recipe.training.tune
+    return Preview(dataset, network.size, signals, hidden, budget, capacity, limit, seconds, tunes)
 
 
 def _step_seconds(recipe: Recipe, network: Network, dataset: Dataset) -> float:

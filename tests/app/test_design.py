@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from PyQt6.QtWidgets import QLabel
@@ -8,6 +10,7 @@ from labfit.design.preview import describe_rig
 from labfit.errors import SettingError
 from labfit.recording.run import Run
 from labfit.rig import search
+from labfit.training import tuning
 from labfit.training.recipe import Recipe, built_in
 
 
@@ -143,3 +146,27 @@ def test_other_kinds_of_network_are_previewed_and_watched(operator, name):
     operator.do(window.train, "Start")
     assert [line.label for line in window.train.outcome.lines] == ["true", "predicted"]
     assert bool(window.train.trace.lines) == (name == "narma10")  # the other has no loop
+
+
+def test_a_tuned_run_is_shown_with_its_own_splits_and_steps(operator, tmp_path, monkeypatch):
+    candidates = [{tuning.STEPS: 40}, {tuning.STEPS: 40, tuning.DECAY: 1}]
+    monkeypatch.setitem(tuning.CANDIDATES, "regression", candidates)
+    race, may_end = tuning._race, threading.Event()
+    monkeypatch.setattr(tuning, "_race", lambda *given: (race(*given), may_end.wait(60))[0])
+    np.savetxt(path := tmp_path / "rows.csv", np.random.default_rng(0).normal(size=(125, 3)))
+    design, train = operator.window.design, operator.window.train
+    operator.session.choose_rig("model")
+    operator.session.choose_recipe("table")
+    operator.type(design, {"data.path": path})
+    operator.settle()
+    assert design.form.tuning.isVisible() and len(design.preview.dataset.validation) == 5
+    train.figures["test"].set("the last run's")
+    operator.click(train, "Start")
+    operator.wait(lambda: train.job)
+    assert train.figures["test"].value.text() == "–" and train.commands.actions["Stop"].isEnabled()
+    may_end.set()
+    operator.settle()
+    assert train.begun.recipe.training.steps == 40
+    operator.type(design, {"training.steps": 30})
+    operator.settle()
+    assert not design.form.tuning.isVisible()

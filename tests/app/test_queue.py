@@ -84,3 +84,15 @@ def test_a_damaged_queue_is_kept_aside(operator):
     operator.restart()
     assert "damaged" in operator.error
     assert [path.read_text() for path in folder("app").glob("*.damaged")] == ["[{"]
+
+
+def test_an_item_is_finished_when_its_run_is_resumed_in_another_panel(operator):
+    window = operator.window
+    operator.shrink(shots=20, batch=16)
+    operator.click(window.queue, "Add")
+    operator.click(window.queue, "Run queue")
+    operator.wait(lambda: window.train.job)
+    operator.do(window, "STOP")
+    assert states(operator) == ["stopped"]
+    operator.do(window.train, "Continue")
+    assert states(operator) == ["finished"] and "Accuracy" in window.queue.items[0].outcome

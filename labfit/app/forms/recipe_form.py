@@ -26,6 +26,7 @@ CLASSES = (*IMAGES, "table", "signals", "ecg200")
 WITHOUT_A_LOOP = ("network.layers", "network.nodes")
 OF_WEIGHTS = ("weight_basis", "weight_init", "max_weight", "non_negative")
 OF_GRADIENTS = ("rate", "loop_rate", "schedule", "weight_decay", "max_gradient")
+TUNING = "The run will choose its steps by cross-validation, unless you type another number."
 OPTIONS = {
     "data.kind": {
         "table": "Your table: one example a row",
@@ -84,7 +85,7 @@ class RecipeForm(Form[Recipe]):
         "network.adapt": "The rig may change",
         "network.cells_per_node": "Samples in a node",
         "network.cycles": "Cycles (layers)",
-        "network.delays": "Fibre delays",
+        "network.delays": "Delays",
         "network.delay_count": "Evenly spread delays",
         "network.noise": "Noise in the model",
         "network.input_scale": "Size of J (rad)",
@@ -138,7 +139,10 @@ class RecipeForm(Form[Recipe]):
         self.borrowed = False  # the last recipe that was read has the rig's delays
         self._replanned = False  # and a clock for them
         self.clock = label(style="locked", wrap=True)
-        self.pages[BASIC].addWidget(self.clock, self.pages[BASIC].rowCount(), 0, 1, 2)
+        self.tuning = label(TUNING, "locked", wrap=True)
+        for note in self.clock, self.tuning:
+            self.pages[BASIC].addWidget(note, self.pages[BASIC].rowCount(), 0, 1, 2)
+        self.tuning.hide()
         for name in "nodes", "node_time":
             self.entries[f"network.{name}"].editor.textEdited.connect(partial(self._insist, name))
         frugal = self.entries["in_loop.frugal"].editor

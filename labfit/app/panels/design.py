@@ -211,6 +211,7 @@ class DesignPanel(Panel):
         self.preview = None
         self.problem.setText(text)
         self.problem.show()
+        self.form.tuning.hide()
         self.previews.clear_all("No preview")
         for figure in self.figures.values():
             figure.set()
@@ -219,6 +220,7 @@ class DesignPanel(Panel):
         self.preview, budget, figures = shown, shown.budget, self.figures
         self.problem.hide()
         self.form.show_problems({})
+        self.form.tuning.setVisible(shown.tunes)
         self.previews.show_preview(shown, self.session.recipe)
         room = f" of {si(shown.capacity, '', 3)}" if shown.capacity else ""
         figures["shots"].set(f"{budget.shots:,}")

@@ -13,6 +13,7 @@ from labfit.app.state.messages import sentence
 from labfit.app.state.queue import Item, QueueFile, State
 from labfit.app.state.results import SHORT, Origin, differing, edits, score_name, score_text, stated
 from labfit.app.state.session import Session
+from labfit.app.state.worker import Ended
 from labfit.app.widgets import Table, column, label, row
 from labfit.errors import Stopped
 from labfit.events import Event
@@ -28,6 +29,12 @@ ABOUT = (
     "fails, but halts if the rig is at fault. The laser stays on between runs, and goes off at the "
     "end unless you had connected. After a restart the queue waits for you."
 )
+
+
+def _outcome(result: Result) -> str:
+    score = f"{score_name(result.metric)} {score_text(result.metric, result.score)}"
+    marks = Origin(result.rig, result.simulated, result.digital_recurrence).marks
+    return score + marks + SHORT * result.short_of_twin
 
 
 class QueuePanel(Panel):
@@ -105,6 +112,12 @@ class QueuePanel(Panel):
         if isinstance(event, Begun) and self._current:
             self._current.run = str(event.run.path)
             self.session.guarded(self._keep)
+        elif isinstance(event, Ended) and isinstance(result := event.result, Result):
+            run = result.run and result.run.resolve()
+            for item in self.items:  # whose run may have been resumed in another panel
+                if item.broken_off and Path(item.run).resolve() == run:
+                    item.state, item.outcome = "finished", _outcome(result)
+                    self.session.guarded(self._keep)
 
     def _waiting(self) -> list[Item]:
         return [item for item in self.items if item.state == "waiting"]
@@ -159,10 +172,7 @@ class QueuePanel(Panel):
         session.guarded(self._keep)
 
     def _finished(self, result: Result) -> None:
-        assert self._current
-        score = f"{score_name(result.metric)} {score_text(result.metric, result.score)}"
-        marks = Origin(result.rig, result.simulated, result.digital_recurrence).marks
-        self._conclude("finished", score + marks + SHORT * result.short_of_twin)
+        self._conclude("finished", _outcome(result))
 
     def _failed(self, error: Exception) -> None:
         if halts_rig(error):

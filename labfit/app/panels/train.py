@@ -31,6 +31,7 @@ from labfit.recording.journal import move_into, write_journal
 from labfit.rig.events import Shot
 from labfit.rig.names import RigName
 from labfit.training.events import Finished, Snapshot, Step, Validated
+from labfit.training.tuning import TITLE as TUNING
 from labfit_calibration.events import Calibrated
 
 WAITING = "Appears during a run"
@@ -128,6 +129,14 @@ class TrainPanel(Panel):
     def take(self, event: Event) -> None:
         if isinstance(event, Begun):
             self._begin(event)
+        elif isinstance(event, Progress) and event.stage == TUNING and not self.job:
+            self._clear()
+            self.status.setText("The run begins once cross-validation has chosen its settings.")
+            self.session.changed.emit()
+        elif isinstance(event, Ended) and event.job is self.job and not self.begun:
+            self.job = None
+            self.status.setText("The run ended before it began to record.")
+            self.commands.refresh()
         if not (self.job and self.begun):
             return
         metric = self.begun.run.header.metric
@@ -165,20 +174,25 @@ class TrainPanel(Panel):
             case Ended() if event.job is self.job:
                 self._end(event, self.begun)
 
-    def _begin(self, begun: Begun) -> None:
-        if self.begun and self.note.text().strip() and self.begun.run.path != begun.run.path:
+    def _clear(self, coming: Path | None = None) -> None:
+        """Or the last run's scores would stand under the next one's recipe."""
+        if self.begun and self.note.text().strip() and self.begun.run.path != coming:
             self.session.guarded(self._add_note)  # it was typed for the run that is leaving
         self._forget()
-        self._other_shots = begun.shots
-        self.begun, self.job, self.broken_off = begun, self.session.jobs[0], None
-        header, on_rig = begun.run.header, bool(begun.run.header.rig_file)
-        self.signals.clear(WAITING if begun.recipe.network.has_loop else "This network has no loop")
+        self.begun, self.job, self.broken_off = None, self.session.jobs[0], None
+        self.signals.clear(WAITING)
         for plot in self._small:
-            needs_rig = plot in (self.drift, self.rate, self.trace)
-            rig_hint = "Appears with the first shot" if on_rig else "The model takes no shots"
-            plot.clear(rig_hint if needs_rig else WAITING)
+            plot.clear(WAITING)
         for figure in self.figures.values():
             figure.set()
+
+    def _begin(self, begun: Begun) -> None:
+        self._clear(begun.run.path)
+        self.begun, self._other_shots = begun, begun.shots
+        header, on_rig = begun.run.header, bool(begun.run.header.rig_file)
+        self.signals.clear(WAITING if begun.recipe.network.has_loop else "This network has no loop")
+        for plot in self.drift, self.rate, self.trace:
+            plot.clear("Appears with the first shot" if on_rig else "The model takes no shots")
         name = score_name(header.metric)
         for key in "validation", "test":
             self.figures[key].name.setText(f"{key.title()} {name.replace('Acc', 'acc')}")

@@ -83,7 +83,8 @@ def _start(
                 schema = Schema.model_validate_json(run.header.schema)
                 curves = run.curve("training"), run.curve("validation")
                 origin = Origin.of(run.header)._replace(digital=event.digital_recurrence)
-                control.emit(Begun(run, recipe, schema, *curves, run.shot_counts().total(), origin))
+                tuned = Recipe.from_toml(run.header.recipe)
+                control.emit(Begun(run, tuned, schema, *curves, run.shot_counts().total(), origin))
 
         control.check()
         control.emit(Notice(f"{title} on {Path(rig).name}."))
