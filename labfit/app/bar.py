@@ -147,6 +147,8 @@ class Log(QPlainTextEdit):
         self.setMaximumBlockCount(LOG_LINES)
         self.setMinimumHeight(40)
         self.setPlaceholderText("Log")
+        if document := self.document():
+            document.setDocumentMargin(2)  # so that three lines fit at first
         session.happened.connect(self._take)
 
     def _take(self, event: Event) -> None:

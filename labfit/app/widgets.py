@@ -161,6 +161,7 @@ class Table(QTreeWidget):
         super().__init__()
         self.hint = hint
         self.rows: list[Row] = []  # in the order of filling, however they are sorted
+        self.setColumnCount(len(headings))
         self.setHeaderLabels(headings)
         self.setRootIsDecorated(False)
         self.setUniformRowHeights(True)

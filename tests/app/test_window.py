@@ -149,3 +149,26 @@ def test_a_night_of_points_and_events_stays_small():
     x, y = series.arrays()
     assert 50 <= len(x) <= 100 and x[0] < 100 and x[-1] > 9_900 and y == pytest.approx(2 * x)
     assert inbox.take() == [Notice("first"), Progress("Training", 10_000, 10_000)]
+
+
+def test_an_error_moves_no_control_under_the_pointer(operator, qtbot):
+    window = operator.window
+    window.show_panel(window.bench)
+    box = window.bench.laser.box
+    operator.settle()
+    before = box.mapTo(window, box.rect().center())
+    box.selectAll()
+    qtbot.keyClicks(box, "150\r")
+    qtbot.wait(20)
+    assert "refused" in operator.error and box.mapTo(window, box.rect().center()) == before
+
+
+@pytest.mark.parametrize(("x", "whole"), [([1, 2, 3], True), ([2000], True), ([0, 0.5, 1], False)])
+def test_an_axis_of_counts_has_no_fractions_and_accuracy_ends_at_one(qtbot, x, whole):
+    qtbot.addWidget(plot := Plot("", ("Step", ""), ("Accuracy", "")))
+    plot.set_lines([Line("", np.array(x, float), np.ones(len(x)), style="marked")])
+    plot.view.updateAutoRange()
+    span, (_, top) = plot.view.viewRange()
+    levels = plot.item.getAxis("bottom").tickValues(*span, 600)
+    ticks = np.concatenate([values for _, values in levels])
+    assert len(ticks) and (ticks % 1 == 0).all() == whole and 1 <= top < 1.1

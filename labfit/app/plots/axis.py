@@ -1,4 +1,4 @@
-"""An axis whose logarithmic labels never run into each other."""
+"""An axis whose labels never run into each other."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,14 @@ from labfit.settings import si
 
 
 class ReadableAxis(pg.AxisItem):  # type: ignore[misc]
+    counts = False  # steps or examples, which have no halves
+
+    def tickSpacing(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, float]]:
+        levels = super().tickSpacing(minVal, maxVal, size)
+        least = abs(maxVal - minVal) / (size or 1) * (24 if self.orientation == "bottom" else 13)
+        levels[1:] = [level for level in levels[1:] if level[0] >= least]
+        return [(max(spacing, self.counts), offset) for spacing, offset in levels]
+
     def logTickValues(
         self, minVal: float, maxVal: float, size: float, stdTicks: object
     ) -> list[tuple[float, list[float]]]:

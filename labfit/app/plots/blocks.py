@@ -1,5 +1,7 @@
 """The blocks that a calibration found, in the order that a signal passes them."""
 
+import re
+
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QGridLayout, QLabel, QSizePolicy, QWidget
 
@@ -69,6 +71,7 @@ class Blocks(QWidget):
         for place, text in self.texts.items():
             phrases = filter(None, [always.get(place), found.get(PLACES.get(place, ""))])
             words = "; ".join(phrases) or "no filter found"
+            words = re.sub(r"(?<=\d) ", "\N{NO-BREAK SPACE}", words)  # a unit stays with its number
             text.setText(words[0].upper() + words[1:])
         for place, present in ("bias", transfer.b_v_pi), ("weights", transfer.arms):
             for widget in self._boxes[place], *self._arrows[place]:

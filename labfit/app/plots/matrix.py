@@ -68,7 +68,7 @@ class MatrixPlot(Plot):
             short = [name if len(name) <= room else f"{name[: room - 1]}…" for name in names]
             self.item.getAxis(side).setTicks([[(k + 0.5, name) for k, name in enumerate(short)]])
         font = self.font()
-        font.setPointSizeF(7)
+        font.setPointSizeF(7 if len(names) > 5 else 10)
         for index, (down, across) in enumerate(np.argwhere(values)):
             if index == len(self._counts):
                 self._counts.append(text := QGraphicsSimpleTextItem(self._image))

@@ -86,6 +86,7 @@ class Plot(QFrame):
 
     def set_axes(self, x: Axis, y: Axis) -> None:
         self.axes = x, y
+        self.view.setLimits(yMax=1.03 if y[0] == "Accuracy" else 1e307)  # or one point sits midway
         for side, (name, unit), log in ("bottom", x, self.log_x), ("left", y, self._log):
             axis = self.item.getAxis(side)
             # Turning prefixes off would leave the last scale in force; an empty range does not.
@@ -175,6 +176,8 @@ class Plot(QFrame):
             min(float(np.nanmin(each)) for each in places),
             max(float(np.nanmax(each)) for each in places),
         )
+        counts = not (self.axes[0][1] or any((line.x[:100] % 1).any() for line in lines))
+        self.item.getAxis("bottom").counts = counts
         dotted = any(line.style in ("dots", "marked") for line in lines)
         self.view.setXRange(*span, padding=0.03 if dotted and not self.zoom else 0)
         columns = max(round(self.canvas.width() * self.devicePixelRatioF()), 500)
