@@ -269,7 +269,9 @@ def _problem(error: ErrorDetails) -> tuple[str, str]:
     elif error["type"] == "missing":
         text = "this setting is missing; add it"
     else:
-        text = f"{error['msg'].replace('Input should', 'must')}, not {error['input']!r}"
+        rule = error["msg"].replace("Input should", "must")
+        rule = rule.replace("greater than or equal to", "at least")
+        text = f"{rule.replace('less than or equal to', 'at most')}, not {error['input']!r}"
     # A setting that takes several types is also located by the type that was tried.
     keys = [str(key) for key in error["loc"] if not re.search(r"\[|^constrained-", str(key))]
     return ".".join(keys), f"{text}."

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -65,6 +66,11 @@ class Calibration:
     floor: float  # rms of x at rest, sampled in the same way
     feedback: Feedback
     laser: float  # its current in amperes, or 0 if that is not known
+
+    @property
+    def when(self) -> str:
+        """By the operator's clock."""
+        return f"{datetime.fromisoformat(self.created).astimezone():%Y-%m-%d %H:%M %Z}"
 
     @property
     def nominal(self) -> Nominal:

@@ -73,7 +73,7 @@ def obtain(bench: Bench, file: Path | Calibration | None = None) -> Calibration:
     shots = CHECK_SHOTS * fits
     if fits and (transfer := _checked(bench, old)):
         current = replace(old, transfer=transfer, shots=shots, laser=bench.laser or 0.0)
-        bench.control.emit(Notice(f"The calibration of {old.created[:16]} UTC still holds."))
+        bench.control.emit(Notice(f"The calibration of {old.when} still holds."))
         bench.control.emit(Calibrated(current))
         return current
     if isinstance(file, Path):

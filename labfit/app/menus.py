@@ -13,10 +13,12 @@ from labfit.app.forms.commands import Commands
 from labfit.app.panels.panel import Panel
 from labfit.app.plots.plot import Plot
 from labfit.app.saving import FigureDialog, save_picture
+from labfit.data.traces.read import SUFFIXES as TRACE_SUFFIXES
 from labfit.errors import LabFitError
 from labfit.report.figures import Figure
 
-ALL_FILES = "Runs, recipes, rigs and data (*.h5 *.toml *.csv *.tsv *.txt *.xlsx *.npz);;All (*)"
+KNOWN = " *".join((".h5", ".toml", ".xlsx", ".dat", ".npy", *TRACE_SUFFIXES))
+ALL_FILES = f"Runs, recipes, rigs, data and traces (*{KNOWN});;All (*)"
 
 
 class Menus(QMenuBar):

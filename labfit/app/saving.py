@@ -54,7 +54,7 @@ class FigureDialog(QDialog):
     def save(self) -> None:
         def write(path: Path) -> None:
             work = partial(figure.write, check_new(path, *SUFFIXES), width, dpi)
-            session.errand(work, lambda _: session.log(f"Saved {path.name}."))
+            session.errand(work, lambda _: session.log(f"Saved {path.name}."), title="Exporting")
 
         commit_numbers(self)
         session, figure, kind = self._commands.session, self._figure, self.format.currentText()

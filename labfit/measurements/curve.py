@@ -209,6 +209,6 @@ def go_to_quadrature(probe: Probe, modulator: Modulator) -> Modulator:
         bias = _nearest(probe, _bias_limits(probe)[2], modulator.phase, slope)
         if math.isnan(bias):
             raise LabFitError("No quadrature point lies within the bias source's limits.")
-        probe.bench.set_bias(float(bias))
+        probe.bench.set_bias(round(float(bias), 3))  # the operator reads and keeps this value
         modulator = modulator.tracked(sweep(probe, cells=3000))[0]
     return modulator

@@ -119,7 +119,7 @@ def _predicted(
         changes = {"against": bifurcation.swept(probe, settings)}
     if changes.get("against") == "laser":
         return Findings({}, ("The twin knows one laser current only, so it predicts nothing.",))
-    remark = f"The twin is that of {calibration.created[:16].replace('T', ' ')} UTC"
+    remark = f"The twin is that of {calibration.when}"
     if calibration.laser and calibration.laser != bench.laser:
         remark += f", when the laser was at {si(calibration.laser, 'A')}"
     control.emit(Progress("Asking the twin", 0, 1))

@@ -42,7 +42,7 @@ def test_values_set_by_hand_are_saved_or_dropped_with_the_laser_on(
     operator, server, rig_file, lightings, window
 ):
     window.show_panel(window.bench)
-    for volts, answer in (3.5, "Save them"), (6, "Go back"):
+    for volts, answer in (3.500001, "Save them"), (6, "Go back"):
         window.bench.bias.box.setValue(volts)
         operator.settle()
         seen = []
@@ -53,7 +53,10 @@ def test_values_set_by_hand_are_saved_or_dropped_with_the_laser_on(
         operator.answer(answer)
         operator.settle()
         assert seen == [pytest.approx(3.5)] and RigSettings.read(rig_file).bias.start == 3.5
+        assert ("apply again" in operator.log) == (answer == "Go back")
     assert len(lightings) == 1
+    operator.session.choose_rig("sim:ideal")
+    assert f"Disconnecting {rig_file.name}." in operator.log
 
 
 def test_every_way_out_turns_everything_off(operator, server, rig_file, window):

@@ -30,6 +30,7 @@ UNITS = {"bias": "V", "laser": "A"}
 TRACE_FILES = f"Traces ({' '.join(f'*{suffix}' for suffix in SUFFIXES)});;All files (*)"
 SHOT_SECONDS = 0.035  # the window draws no faster than this
 HINT = "Press Play to see the detector's signal"
+LOOPED = "Feedback or an AC-coupled driver opens the curve into a loop. Measure allows for both."
 STALE = "The settings have changed since the last trace. Press Play"
 
 
@@ -79,7 +80,7 @@ class BenchPanel(Panel):
         )  # fmt: skip
         signal = column(row(label("Signal", "title"), None, load), self.generator)
         knobs = column(self.bias, self.laser, row(find, keep, None))
-        left = holder(column(card(signal), card(knobs), None))
+        left = holder(column(card(signal), card(knobs), None, label(LOOPED, "muted", wrap=True)))
         left.setFixedWidth(270)
         body = row(left, scope, grow=scope)
         top = row(*buttons, label("Average"), self.averages, None, *traces)

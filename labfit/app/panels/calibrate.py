@@ -21,7 +21,7 @@ from labfit_calibration import plots, store
 from labfit_calibration.calibration import Calibration
 from labfit_calibration.events import Calibrated
 
-HINT = "Press Calibrate. A run also calibrates by itself."
+HINT = "Appears after Calibrate, or once a run has calibrated"
 KEPT = 30  # the latest calibrations of a rig
 
 

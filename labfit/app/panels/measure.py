@@ -163,7 +163,8 @@ class MeasurePanel(Panel):
     def _save(self) -> None:
         def save(path: Path) -> None:
             work = partial(write_columns, check_new(path, ".csv"), columns)
-            self.session.errand(work, lambda _: self.session.log(f"Saved {path.name}."))
+            said = f"Saved {path.name}."
+            self.session.errand(work, lambda _: self.session.log(said), title="Exporting")
 
         columns = self.shown.as_csv() if self.shown else {}
         self.commands.pick("Save the numbers", "CSV (*.csv)", save, f"{self.kind}.csv")
@@ -174,6 +175,7 @@ class MeasurePanel(Panel):
         self.values.fill(made.table() if made else ())
         self.values.setColumnHidden(2, not (made and made.twin and made.twin.values))
         self.remarks.setText(" ".join(made.remarks) if made else "")
+        self.remarks.setVisible(bool(self.remarks.text()))
         self.status.setText(_caption(made) if made else KINDS[self.kind].settings.__doc__)
         self._draw(measurement_charts(made) if made else [])
         self.session.changed.emit()

@@ -8,7 +8,7 @@ from labfit.app.state.results import Origin
 from labfit.app.state.session import Session
 from labfit.events import Event
 
-DATA_FILES = "Data (*.csv *.tsv *.txt *.dat *.xlsx *.npz);;All files (*)"
+DATA_FILES = "Data (*.csv *.tsv *.txt *.dat *.xlsx *.npz *.npy);;All files (*)"
 NO_BENCH = "The model has no instruments. Choose a bench in the Rig panel."
 
 

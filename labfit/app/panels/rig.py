@@ -42,7 +42,8 @@ TWIN = (
     "network on that rig in the Predict panel."
 )
 NEXT = (
-    "A simulated bench is built for the delays and the response time of the recipe in use.\n\n"
+    "A simulated bench takes its delays and response time from the recipe in use, except for "
+    "sim:fixed, which has its own.\n\n"
     "For your own bench, press New rig. Choose its kind of loop, give each instrument's address, "
     "say which output drives which modulator, and enter each modulator's limits. Then save the "
     "rig, and run the check."

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal
 
 from PyQt6.QtCore import QObject, QTimer, pyqtSignal
@@ -104,6 +105,8 @@ class Activity(QObject):
         """Turn the held rig off and let go of it. Work that does not use it goes on."""
         if not self.worker.held:
             return
+        if self.worker.connected:
+            self.log(f"Disconnecting {Path(self.worker.held).name}.")
         self.worker.connected = False
         if self.busy:  # the rig's thread lets go when its job ends
             threading.Thread(target=self.worker.link.stop, name="disconnect").start()

@@ -196,7 +196,10 @@ class Session(Activity):
             then()
             return
         answers = {"Save them in the rig": keep} if self.rig.is_file else {}
-        question = f"You set {self.worker.moved()} by hand, but a record holds the rig's values."
+        question = (
+            f"You set {self.worker.moved()} by hand. This job runs at the rig's saved bias and "
+            "current, so that it can be repeated. Which values should it use?"
+        )
         self.asked.emit(question, answers | {"Go back to the rig's values": drop})
 
     def _use_own_values(self) -> None:
@@ -254,7 +257,7 @@ class Session(Activity):
 
         def done(_: None) -> None:
             idle = f"{self.preferences.idle_minutes:g} min"
-            self.log(f"Connected. The rig stays on until you disconnect, or it is idle for {idle}.")
+            self.log(f"{Path(rig).name} stays on until you disconnect, or it is idle for {idle}.")
 
         rig, nominal = self.rig, self.recipe.nominal()
         self.start("Connecting", work, rig=rig, keep_on=True, done=done)

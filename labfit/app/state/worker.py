@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from labfit.app.state.rig_files import RigFile
 from labfit.errors import LabFitError
 from labfit.events import Control, Event, Listener, Notice, Progress
@@ -193,9 +195,10 @@ class Worker:
         if not (bench := self.opened) or (bench.path and not self._revise(bench)):
             self.release()
             return
-        moved, before = self.moved(), (bench.bias, bench.laser)
+        moved, before = self.moved(), (bench.bias or 0, bench.laser or 0)
         self._set_points(bench)
-        if moved and before != (bench.bias, bench.laser):
+        # Values that were just saved in the rig come back with six digits.
+        if moved and not np.allclose(before, (bench.bias or 0, bench.laser or 0), rtol=1e-5):
             self._listener(Notice(f"You last set {moved}. The rig's values apply again."))
         self.by_hand = {}
         self.light(control)
