@@ -92,7 +92,8 @@ def install(extras: str) -> None:
 def pytest_arguments(arguments: list[str]) -> list[str]:
     """Files of tests run side by side, unless tests are picked out or watched."""
     alone = any(a.startswith(("-k", "-s", "--pdb")) or ".py" in a for a in arguments)
-    workers = ["-n", "logical", "--maxprocesses", "4", "--dist", "loadfile"]
+    # One more than the cores, because many tests wait for emulated instruments.
+    workers = ["-n", str(min((os.cpu_count() or 1) + 1, 4)), "--dist", "loadfile"]
     return arguments if alone else [*workers, *arguments]
 
 

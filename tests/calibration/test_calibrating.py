@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from labfit.rig.errors import RigError
-from labfit_calibration.calibrating import calibrate
+from labfit_calibration.calibrating import calibrate, survey
 
 
 def inverted(*names):
@@ -145,3 +145,10 @@ def test_a_rig_that_the_twin_cannot_match_is_calibrated_and_its_misfit_is_told(l
     calibration = calibrate(unit.bench)
     assert calibration.residual > 2 * calibration.floor and not calibration.is_close
     assert f"misses x by {calibration.residual:.4f}" in unit.log and "in the loop" in unit.log
+
+
+@pytest.mark.parametrize("phase", np.linspace(-3, 3, 9).round(1))
+def test_no_operating_point_gives_a_false_diagnosis(lab, phase):
+    unit = lab("sim:bench:5")
+    unit.change(phase=phase)
+    assert survey(unit.bench).transfer.loop.delays == pytest.approx(unit.sim.truth.delays, abs=2e-8)

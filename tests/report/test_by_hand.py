@@ -126,7 +126,7 @@ def test_a_rig_file_sets_the_volts_and_their_limits(trained, tmp_path):
 
     plain, amplified = export("plain", {}), export("amplified", {"channels.J.gain": 10})
     np.testing.assert_allclose(10 * amplified["J"], plain["J"], atol=1e-6)
-    with pytest.raises(LabFitError, match="Channel J"):
+    with pytest.raises(LabFitError, match="its drive has less range"):
         export("weak", {"channels.J.max": "0.1 V", "channels.J.min": "-0.1 V"})
     with pytest.raises(LabFitError, match="a delay differs"):
         export("other", {"loop.delays.0": "7 us"})

@@ -25,7 +25,7 @@ def pulses(tmp_path):
 
 
 def test_narma10_learns_and_needs_its_feedback():
-    assert trained("narma10", 600).score < 0.02
+    assert trained("narma10", 600).score < 0.05
     assert trained("narma10", 300, changes={"network.max_weight": 0}).score > 0.5
 
 

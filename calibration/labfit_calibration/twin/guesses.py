@@ -123,9 +123,9 @@ def effect(experiment: Experiment, take: Take, estimate: Estimate, channel: str 
     overlaps[:, :hold] = 0
     row, lag = divmod(int(np.abs(overlaps).argmax()), experiment.lags)
     sums = weighted.sum(axis=1) * bool(channel)
-    # An arm also adds, in so far as x has a mean. But a delay that chance explains is no arm.
+    # An arm also adds, in so far as x has a mean. In doubt, a channel is what the rig file says.
     adding = np.abs(sums).max() / max(1, abs(x.mean()) / x.std())
-    if abs(overlaps[row, lag]) < max(0.4 * adding, min(adding, CHANCE * chance)):
+    if abs(overlaps[row, lag]) < max(0.4 * adding, min(adding, CHANCE * chance) * (channel == "b")):
         row, lag = int(np.abs(sums).argmax()), 0
         overlaps[:, 0] = sums
     best = float(overlaps[row, lag])
