@@ -87,7 +87,7 @@ class Bar(QFrame):
         digital = f" ({DIGITAL})" * (other or session.origin_of(rig)).digital
         self.rig.setText((f"Results from {Path(other.rig).name}" if other else name) + digital)
         self.rig.setToolTip(tip(other.rig if other else rig))
-        notes = [f"The rig in use is {name} ({KINDS[real]})."] if other else []
+        notes = [f"In use ({KINDS[real]}): {name}."] if other else []
         if (held := session.worker.held) and held != rig and held.is_file:
             notes.append(f"{session.name_of(held)} ({KINDS[session.is_real(held)]}) is connected.")
         self.chosen.setText(" ".join(notes))

@@ -151,8 +151,8 @@ def test_other_kinds_of_network_are_previewed_and_watched(operator, name):
 def test_a_tuned_run_is_shown_with_its_own_splits_and_steps(operator, tmp_path, monkeypatch):
     candidates = [{tuning.STEPS: 40}, {tuning.STEPS: 40, tuning.DECAY: 1}]
     monkeypatch.setitem(tuning.CANDIDATES, "regression", candidates)
-    race, may_end = tuning._race, threading.Event()
-    monkeypatch.setattr(tuning, "_race", lambda *given: (race(*given), may_end.wait(60))[0])
+    losses, may_go_on = tuning._losses, threading.Event()
+    monkeypatch.setattr(tuning, "_losses", lambda *given: may_go_on.wait(60) and losses(*given))
     np.savetxt(path := tmp_path / "rows.csv", np.random.default_rng(0).normal(size=(125, 3)))
     design, train = operator.window.design, operator.window.train
     operator.session.choose_rig("model")
@@ -163,10 +163,15 @@ def test_a_tuned_run_is_shown_with_its_own_splits_and_steps(operator, tmp_path, 
     train.figures["test"].set("the last run's")
     operator.click(train, "Start")
     operator.wait(lambda: train.job)
-    assert train.figures["test"].value.text() == "–" and train.commands.actions["Stop"].isEnabled()
-    may_end.set()
+    assert train.figures["test"].value.text() == "–"
+    operator.click(train, "Stop")
+    operator.wait(lambda: operator.session.jobs[0].control.stopped)
+    may_go_on.set()
     operator.settle()
+    assert not (train.job or train.begun) and "ended before" in train.status.text()
+    operator.do(train, "Start")
     assert train.begun.recipe.training.steps == 40
+    assert train.figures["validation"].value.text().endswith("on only 5")
     operator.type(design, {"training.steps": 30})
     operator.settle()
     assert not design.form.tuning.isVisible()

@@ -31,6 +31,7 @@ from labfit.recording.journal import move_into, write_journal
 from labfit.rig.events import Shot
 from labfit.rig.names import RigName
 from labfit.training.events import Finished, Snapshot, Step, Validated
+from labfit.training.runs import FEW_TO_TEST
 from labfit.training.tuning import TITLE as TUNING
 from labfit_calibration.events import Calibrated
 
@@ -147,7 +148,9 @@ class TrainPanel(Panel):
                 self.figures["loss"].set(f"{event.loss:.4g}")
             case Validated():
                 self.curves.add("validation", event.step, event.loss, event.score)
-                self.figures["validation"].set(score_text(metric, event.score))
+                count = np.isfinite(event.targets[..., 0]).sum()
+                few = f" on only {count}" if count < FEW_TO_TEST else ""
+                self.figures["validation"].set(score_text(metric, event.score) + few)
                 self._judge("validation", event.outputs, event.targets)
             case Snapshot():
                 curves = {"measured": event.measured, "twin": event.predicted}
