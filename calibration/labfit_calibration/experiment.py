@@ -64,7 +64,7 @@ class Experiment:
     def fire(
         self, label: str, swings: Mapping[str, float], roam: float = 0, steps: bool = False
     ) -> Take:
-        """Play random steps on the first channel, and random ramps on the others.
+        """Play random steps on the first channel, and ramps or `steps` on the others.
 
         Ramps, because a step that arrives within a cell has no exact model on the grid. After the
         opening, the first channel may `roam` over so many volts, in steps of a usual size.
@@ -79,15 +79,16 @@ class Experiment:
             body[:] = high - abs(walk % (2 * (high - low)) - (high - low))
             body[-16:] *= np.linspace(1, 0, 16)
         played[stepped][4 * self.hold :][: len(levels) * self.hold] = levels.repeat(self.hold)
-        knots = np.arange(self.opening + MOST_SKEW * self.hold, self.samples - 2, 2 * self.hold)
+        # A channel's own filter and its timing show only under steps, as a network plays them.
+        apart = max(self.hold // 2, 4) if steps else 2 * self.hold
+        knots = np.arange(self.opening + MOST_SKEW * self.hold, self.samples - 2, apart)
         for name in ramped:
             # Levels crowd towards the ends of the range, where the curve shows.
             share = np.sin(rng.uniform(0, math.pi / 2, len(knots))) ** 2
             levels = np.interp(share, (0, 1), self.span(name, swings[name]))
             levels[0] = levels[-1] = 0
             times = np.arange(self.samples)
-            if steps:  # a channel's own filter shows only under these
-                times -= (times - knots[0]) % self.hold
+            times -= (times - knots[0]) % apart * steps
             played[name] = np.interp(times, knots, levels)
         trace = self.bench.shoot({name: Waveform(v) for name, v in self.volts(played).items()})
         self.count()

@@ -22,7 +22,7 @@ from labfit_calibration.twin.takes import NOTHING, Estimate, Takes
 from labfit_calibration.validation import noise_at_rest
 
 J_SWING, WIDEST = 0.65, 3  # half-wave voltages: in most shots, and at most
-USUAL_WEIGHT = 1.2
+USUAL_WEIGHT = 1.0
 LARGEST_WEIGHT = 5  # an arm's curve is explored no further than to where a line would give this
 # A block must cut the misfit by so much: before the arms' curves are known, and after.
 COARSE_GAIN, FINE_GAIN = 0.08, 0.025
@@ -89,8 +89,9 @@ class Survey:
         self.best = saturated if saturated.judged < (1 - FINE_GAIN) * plain.judged else plain
         self.best = grow(self.best, moves.usual(), self._fit, enough, FINE_GAIN)
         self.best = prune(self.best, moves.exchanges(), self._fit_patiently, FINE_GAIN / 2)
-        if self.best.judged > 1.1 * enough:
-            self.best = grow(self.best, moves.distant(), self._fit_patiently, enough, FINE_GAIN)
+        # Only a take or two shows these, so they gain little in all, and yet matter to a network.
+        if not self._is_plain():
+            self.best = grow(self.best, moves.distant(), self._fit_patiently, 0, FINE_GAIN / 3)
         if self.best.judged > 1.15 * enough:
             every = moves.rare() | moves.usual()
             self.best = grow(self.best, every, self._fit, enough, 2 * FINE_GAIN)

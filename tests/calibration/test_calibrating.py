@@ -41,7 +41,8 @@ def test_it_finds_the_hidden_parameters_within_their_uncertainties(lab, name):
     assert abs(math.remainder(found.phase - unit.sim.phase, math.tau)) < 0.01
     assert found.bias_v_pi == pytest.approx(truth.bias_v_pi, rel=0.03)
     assert abs(found.bias_v_pi - truth.bias_v_pi) < 4 * calibration.uncertainties["bias_v_pi"]
-    assert calibration.shots == unit.sim.shots <= 20
+    # The oscilloscope may take one shot again, on a wider range.
+    assert unit.sim.shots - 1 <= calibration.shots <= unit.sim.shots <= 20
     assert calibration.residual < 1.3 * calibration.floor
     assert calibration.twin.is_paper and [place for place, _ in calibration.findings()] == [
         "Detector"
