@@ -80,7 +80,7 @@ class Calibration:
             feedback=self.feedback,
             sample_rate=self.sample_rate,
             response_time=twin.response_time,
-            delays=(*twin.delays, *(fibre.delay for fibre in twin.fibres)),
+            delays=twin.all_delays,
             high_pass=twin.detector.high_pass,
         )
 

@@ -11,12 +11,13 @@ from pydantic import Field
 from labfit.errors import LabFitError
 from labfit.events import Progress
 from labfit.measurements.feedback import survey
-from labfit.measurements.modulator import SWING, Modulator, Sweep, sweep, wrapped
+from labfit.measurements.modulator import SWING, Modulator, Sweep, sweep
 from labfit.measurements.probe import Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
 from labfit.rig.errors import halts_rig
 from labfit.settings import Settings, Volts
+from labfit.shots.sampling import wrapped
 
 POINTS, BIAS_STEPS = 60, 15
 UNCONNECTED = 0.5  # radians: a bias source that does less over its whole range does nothing

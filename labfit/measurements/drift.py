@@ -11,11 +11,12 @@ from pydantic import Field, model_validator
 from labfit.errors import LabFitError
 from labfit.events import Progress
 from labfit.measurements.feedback import survey
-from labfit.measurements.modulator import sweep, wrapped
+from labfit.measurements.modulator import sweep
 from labfit.measurements.probe import Playable, Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
 from labfit.settings import Seconds, Settings
+from labfit.shots.sampling import wrapped
 
 MOST_READINGS = 200_000
 REPORTS = 0.5  # seconds between two, at least: each one rewrites the file

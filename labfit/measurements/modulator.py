@@ -19,6 +19,7 @@ from scipy.signal import correlate, lfilter
 
 from labfit.measurements.probe import Capture, Probe, glide
 from labfit.model.signals import Array
+from labfit.shots.sampling import wrapped
 
 CELLS = 12_000  # in a shot
 GLIDE = 12  # cells from one random level to the next
@@ -48,10 +49,6 @@ class FittedFibre(NamedTuple):
 def width(probe: Probe) -> int:
     """Generator samples in a cell."""
     return round(probe.pace / 2)
-
-
-def wrapped(angle: float) -> float:
-    return (angle + math.pi) % (2 * math.pi) - math.pi
 
 
 def sweep(

@@ -13,11 +13,12 @@ from labfit.errors import LabFitError
 from labfit.events import Progress
 from labfit.measurements.curve import go_to_quadrature, set_points_kept
 from labfit.measurements.feedback import survey
-from labfit.measurements.modulator import PASSBAND, Modulator, width, wrapped
+from labfit.measurements.modulator import PASSBAND, Modulator, width
 from labfit.measurements.probe import Capture, Probe
 from labfit.measurements.record import Findings, Value
 from labfit.model.signals import Array
 from labfit.settings import Hertz, Settings, si
+from labfit.shots.sampling import wrapped
 
 Complex = NDArray[np.complex128]
 

@@ -70,7 +70,8 @@ class Player:
         if signals.batch == 1:
             raise RigError(
                 f"One example with its probes needs {(layout.probes + 1) * frame:,} samples, but "
-                f"the instruments hold {capacity:,}. Use fewer cycles or nodes."
+                f"the instruments hold {capacity:,}. Use fewer cycles or nodes, or a lower "
+                "loop.sample_rate."
             )
         # Fewer frames may be laid out otherwise, so ask again.
         return self.room(replace(signals, J=signals.J[..., : max(room, 1)]))

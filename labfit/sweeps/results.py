@@ -19,6 +19,11 @@ from labfit.training.runs import train
 from labfit.training.trained import Trained
 
 LAST_COLUMNS = ("parameters", "training_shots", "seconds", "run", "error")
+MARKS = {
+    "simulated": "simulated",
+    "digital_recurrence": "digital recurrence",
+    "short_of_twin": "far short of its twin",
+}
 
 
 def check_summary(folder: Path) -> None:
@@ -94,6 +99,9 @@ class Swept:
     def as_json(self) -> dict[str, Any]:
         return {"runs": list(self.results.values()), "failures": self.failures}
 
+    def _has(self, mark: str) -> bool:
+        return any(result.get(mark) for result in self.results.values())
+
     def _score_key(self) -> str:
         keys = (key for result in self.results.values() for key in result)
         return next((key for key in keys if key.startswith("test_")), "test")
@@ -104,7 +112,8 @@ class Swept:
         for point in self.points:
             if result := self.results.get(point.label):
                 scores = f"{result['validation']:12.4g}{result.get(key, math.nan):15.4g}"
-                lines.append(f"{point.label:{width}}{scores}" + "  simulated" * result["simulated"])
+                marks = (f"  {text}" for name, text in MARKS.items() if result.get(name))
+                lines.append(f"{point.label:{width}}{scores}{''.join(marks)}")
             else:
                 lines.append(f"{point.label:{width}}{'failed':>12}")
         return "\n".join(lines)
@@ -121,7 +130,8 @@ class Swept:
             | self.results.get(p.label, {})
             for p in self.points
         ]
-        names = [*self.points[0].varied, "rig", "simulated", "validation", key, *LAST_COLUMNS]
+        marks = (name for name in MARKS if name == "simulated" or self._has(name))
+        names = [*self.points[0].varied, "rig", *marks, "validation", key, *LAST_COLUMNS]
         (folder / "summary.csv").unlink(missing_ok=True)
         write_csv(folder / "summary.csv", {n: [row.get(n, "") for row in rows] for n in names})
         self._plot(folder / "summary.png", key)
@@ -144,8 +154,10 @@ class Swept:
         axes.set_yticks(range(len(labels)), labels, parse_math=False)
         axes.set(xlabel=key.removeprefix("test_"), ylim=(len(labels), -1))
         axes.grid(alpha=0.3)
-        simulated = any(result["simulated"] for result in self.results.values())
-        title = Path(self.points[0].name).stem + " (simulated)" * simulated
+        marks = (
+            f" ({MARKS[name]})" for name in ("simulated", "digital_recurrence") if self._has(name)
+        )
+        title = Path(self.points[0].name).stem + "".join(marks)
         axes.set_title(title, parse_math=False)
         figure.legend(loc="outside lower center", ncols=2)
         figure.savefig(path, dpi=120)

@@ -31,6 +31,7 @@ SNAPSHOT_SECONDS = 0.2
 REFIT = 0.1  # how far through the shots in the loop
 RETRAINING = 0.25, 0.2  # shares of the first training's steps, and of its learning rate
 LIKE_TWIN = 1.08  # times its loss
+FEW = 50  # scored steps, which are too few to tell
 NEEDLESS = "The rig does as well as its twin, so no shots are spent on training in the loop."
 RIDGE_STEPS = 400  # a readout gains nothing from more
 POINTS = 200  # on the model's training curve
@@ -196,13 +197,21 @@ class Trainer:
         follow = partial(self.follow, state=self.learner.optimiser.state)
         return assess(self.plant, self.network, schema, split, "Testing", follow=follow)
 
-    def on_twin(self, split: Split) -> Assessment:
-        return assess(self.plant, self.network, self.dataset.schema, split, on_rig=False)
-
     def _is_needless(self, loss: float) -> bool:
         """Whether the rig, with this validation loss, has nothing to teach beyond its twin."""
-        frugal = self.recipe.in_loop.frugal
-        return frugal and loss <= LIKE_TWIN * self.on_twin(self.dataset.validation).loss
+        if not self.recipe.in_loop.frugal:
+            return False
+        plant, network, schema, split = (
+            self.plant,
+            self.network,
+            self.dataset.schema,
+            self.dataset.validation,
+        )
+        if split.targets[..., 0].size < FEW:  # the two are compared, so seen examples will do
+            some, train = slice(self.recipe.in_loop.batch), self.dataset.train
+            split = Split(train.inputs[some], train.targets[some])
+            loss = assess(plant, network, schema, split).loss
+        return loss <= LIKE_TWIN * assess(plant, network, schema, split, on_rig=False).loss
 
     def _keep_up(self, phase: Phase, done: int) -> None:
         """Refit the twin on the shots when that is due, and keep the weights suited to it."""

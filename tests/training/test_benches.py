@@ -125,3 +125,8 @@ def test_soap_learns_faster_than_adam_with_several_groups_of_weights():
         for name in ("soap", "adam")
     )
     assert soap < adam / 1.5
+
+
+def test_a_few_validation_examples_do_not_decide_against_the_loop():
+    result, _ = train("digits", "sim:bench:1", DIGITS | {"data.validation": 10})
+    assert (result.training_shots, result.evaluation_shots) == (0, 1 + 1 + 2)

@@ -248,3 +248,11 @@ def test_choices_as_typed():
         "network.delays": [["6 us", "7us"], ["9 us"]],
         "a": ["5 ns", "x"],
     }
+
+
+def test_a_sweep_marks_a_digital_recurrence_and_a_rig_that_falls_short(tmp_path):
+    changes = {"training.steps": 150, "in_loop.shots": 0, "in_loop.calibrate": False}
+    rigs = ["sim:host:5", "sim:harsh:5"]
+    lines = str(labfit.sweep("digits", tmp_path, rigs=rigs, changes=changes, workers=1)).split("\n")
+    assert "digital recurrence" in lines[1] and lines[2].endswith("d  far short of its twin")
+    assert "digital_recurrence,short_of_twin" in (tmp_path / "summary.csv").read_text()
