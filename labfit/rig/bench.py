@@ -135,12 +135,11 @@ class Bench:
                 self._sources.require_running()  # to a shot, a stop looks like a fault
                 failures += 1
                 if failures > retries:
-                    error = RigError(
-                        f"The shot failed {failures} times, so LabFit gave up. {fault}"
-                    )
-                    self.off(error)
-                    raise error from fault
-                text = f"{fault} Reconnecting to repeat the shot ({failures} of {retries})."
+                    gave_up = f"The shot failed {failures} times, so LabFit gave up"
+                    self.off(RigError(f"{gave_up}. {fault}"))
+                    raise RigError(f"{gave_up} and turned the outputs off. {fault}") from fault
+                gap = "" if str(fault).endswith("\n") else " "  # a traceback ends its own line
+                text = f"{fault}{gap}Reconnecting to repeat the shot ({failures} of {retries})."
                 self.control.emit(Notice(text, warning=True))
 
     def set_bias(self, volts: float) -> None:

@@ -112,7 +112,7 @@ def test_a_shot_beyond_the_limits_or_the_memory_never_reaches_the_script(rig, ch
         ("1 / 0", r'(?s)bench.py", line 14, in shoot.*ZeroDivisionError', 2),
         ("sys.exit(3)", "SystemExit: 3", 2),
         ("os._exit(7)", "crashed in shoot, with exit code 7", 2),
-        ("volts['J'][5] = np.nan", "NaN", 2),
+        ("volts['J'][5] = np.nan", "outputs off.*NaN.* 1 of 1,000 samples.*index 5", 2),
         ("return volts['J'][:500], sample_rate", "record is short", 2),
         ("return volts['J']", "must return two things", 1),
         ("return volts['J'] * 1j, sample_rate", "real numbers", 1),
@@ -131,7 +131,7 @@ def test_a_passing_fault_is_repeated_after_a_fresh_import(rig):
     events = []
     play(path := rig("assert shots() > 1, 'VISA timed out'"), Control([events.append]))
     assert log(path) == ["import", "shoot", "off", "import", "shoot", "off"]
-    assert any(isinstance(e, Notice) and "VISA timed out" in e.text for e in events)
+    assert any(isinstance(e, Notice) and "timed out\nReconnecting" in e.text for e in events)
 
 
 def test_a_hang_shows_where_it_was_and_is_tried_only_twice(rig):
@@ -173,9 +173,11 @@ def test_off_is_called_even_if_labfit_is_killed(rig, shoot):
     until(lambda: log(path)[-1] == "off")
 
 
-def test_an_off_that_fails_is_reported(rig):
-    with pytest.raises(RigError, match=r"(?s)MAY STILL BE ON.*OSError: no reply"):
-        play(rig(off="raise OSError('no reply')"))
+@pytest.mark.parametrize("shoot", ["pass", "1 / 0"])
+def test_an_off_that_fails_is_reported(rig, shoot):
+    with pytest.raises(RigError, match=r"(?s)MAY STILL BE ON.*OSError: no reply") as raised:
+        play(rig(shoot, off="raise OSError('no reply')"))
+    assert "turned the outputs off" not in str(raised.value)
 
 
 @pytest.mark.parametrize(

@@ -172,6 +172,9 @@ def _as_trace(name: str, volts: NDArray[np.float32], rate: float, sample_rate: f
             f"{name} returned a rate of {rate:g} from shoot, for a shot at "
             f"{si(sample_rate, 'S/s')}. Return the record's samples a second."
         )
-    if bad := np.count_nonzero(~np.isfinite(volts)):
-        raise BadTrace(f"{name} returned {bad:,} values from shoot that are NaN or infinite.")
+    if len(bad := np.flatnonzero(~np.isfinite(volts))):
+        raise BadTrace(
+            f"{name} returned NaN or infinity from shoot, in {len(bad):,} of {len(volts):,} "
+            f"samples. The first is at index {bad[0]}."
+        )
     return Trace(volts, 1.0, 0.0, 0.0, 1 / rate)
