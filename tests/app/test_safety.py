@@ -80,6 +80,7 @@ def test_knobs_move_the_bench_and_stop_works_while_the_worker_hangs(operator, se
 def test_stop_turns_off_what_another_program_left_on(operator, server, rig_file):
     with reach(rig_file, Nominal()) as reached:
         reached.found["bias"].set_voltage(3)
+        assert reached.found["bias"].is_on()  # the supply acknowledges no command
     assert server.outputs_on() == ["bias"]
     operator.window.open(rig_file)
     assert "Not connected" in operator.window.bar.outputs.text()

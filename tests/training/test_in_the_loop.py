@@ -221,7 +221,7 @@ def test_a_change_that_the_rig_overrides_is_named(rig, warned):
             },
             "the instruments' memory holds",
         ),
-        ({"in_loop.batch": 10**7}, "in_loop.batch: must be less than"),
+        ({"in_loop.batch": 10**7}, "in_loop.batch: must be at most"),
         ({"data.kind": "table"}, "data.path: table needs data"),
         ({"data.kind": "narma10"}, "network.recurrent: must be true"),
         ({"network.nonlinearity": "tanh"}, "use the rig `model`"),
