@@ -37,6 +37,7 @@ class Loop:
     ) -> None:
         self.settings, self.model, self.cells = settings, model, cells
         self.phase_noise = 0.0  # rms, of a shift of a while it trains without a medium
+        self.jitter = 0.0  # the same, but new in every cycle, as where each is a shot of its own
         self.limited = False  # whether the rig has had to play weights short of their values
         if cells % settings.error_grid:
             problem = f"must divide the {cells} cells of a cycle."
@@ -122,6 +123,9 @@ class Loop:
                 # An error for each example if J reaches every cycle, or else one for all.
                 count = signals.batch if self.settings.recurrent else 1
                 phases = how.rng.normal(0, self.phase_noise, count).astype(J.dtype)
+            if how.training and how.rng and self.jitter:
+                errors = how.rng.normal(0, self.jitter, signals.J.shape[1:]).astype(J.dtype)
+                signals = replace(signals, J=signals.J + errors)
             last = getattr(self, "solution", None)
             self.solution = Solution(self.model, signals, how.scored, None, how.rng, last, phases)
             return self.solution.out if how.missed is None else self.solution.out + how.missed

@@ -36,6 +36,7 @@ from labfit_calibration.tracking import TrackedRig
 
 FEWEST_BATCHES = 4
 PHASE_NOISE = 0.02  # radians: the drift between two shots, and some to spare
+JITTER = 0.8  # of that, between the shots of a host loop's cycles
 UNHELD_PHASE_NOISE = 0.05  # for a rig whose operating point nothing holds
 
 
@@ -194,7 +195,8 @@ class Plant:
             if self.rig and not self.rig.holds_phase:
                 usual = UNHELD_PHASE_NOISE
             given = self.recipe.in_loop.phase_noise
-            network.loop.phase_noise = usual if given is None else given
+            network.loop.phase_noise = noise = usual if given is None else given
+            network.loop.jitter = JITTER * noise * (self.digital and self.recipe.network.recurrent)
         return network
 
 
