@@ -35,18 +35,14 @@ def environment(checkout, home):
 
 
 def timed(checkout, rig):
-    """Both versions drive today's emulators."""
+    """Each version drives its own emulators."""
     with tempfile.TemporaryDirectory() as home:
         serve = [sys.executable, "-m", "labfit", *SERVE, rig, "--write-rig", "rig.toml"]
         quiet = {"cwd": home, "stdout": subprocess.DEVNULL}
-        with subprocess.Popen(serve, env=environment(HERE, home), **quiet) as server:
+        with subprocess.Popen(serve, env=environment(checkout, home), **quiet) as server:
             try:
-                while not (file := Path(home, "rig.toml")).exists() and server.poll() is None:
+                while not Path(home, "rig.toml").exists() and server.poll() is None:
                     time.sleep(0.1)
-                if checkout != HERE:  # settings that it does not know
-                    lines = file.read_text().splitlines(True)
-                    new = ("feedback", "load_confirmed", "needs_")
-                    file.write_text("".join(line for line in lines if not line.startswith(new)))
                 began = time.perf_counter()
                 options = {"cwd": home, "env": environment(checkout, home), "text": True}
                 result, shots = subprocess.check_output(
@@ -65,7 +61,9 @@ def timed(checkout, rig):
 
 
 def main(
-    other: Annotated[Path | None, typer.Option(help="A checkout to compare with.")] = None,
+    other: Annotated[
+        Path | None, typer.Option(help="Another version, from pip install --target.")
+    ] = None,
     rig: list[str] | None = None,
 ):
     """Run it twice, so that nothing has to be compiled."""
